@@ -1,0 +1,106 @@
+import { inspect } from 'node:util'
+
+/** Stable codes. docs/errors.md says what to do about each. */
+export type ErrorCode =
+  | 'INVALID_OPTION'
+  | 'INVALID_STATE'
+  | 'CLOSED'
+  | 'BROKERS_UNREACHABLE'
+  | 'CONNECTION_FAILED'
+  | 'REQUEST_TIMED_OUT'
+  | 'NOT_KAFKA'
+  | 'TLS_FAILED'
+  | 'AUTHENTICATION_FAILED'
+  | 'AUTHORIZATION_FAILED'
+  | 'UNSUPPORTED_VERSION'
+  | 'BROKER_ERROR'
+  | 'INVALID_MESSAGE'
+  | 'MALFORMED_MESSAGE'
+  | 'RESPONSE_TOO_LARGE'
+  | 'CORRUPT_BATCH'
+  | 'BATCH_TOO_LARGE'
+  | 'UNSUPPORTED_CODEC'
+  | 'TOPIC_NOT_FOUND'
+  | 'TOPIC_RECREATED'
+  | 'OFFSET_OUT_OF_RANGE'
+  | 'PARTITION_NOT_OWNED'
+  | 'COMMIT_FAILED'
+  | 'INCONSISTENT_GROUP'
+  | 'FENCED'
+  | 'ASSIGNOR_FAILED'
+  | 'HOOK_FAILED'
+  | 'MAX_PROCESSING_EXCEEDED'
+  | 'CLOSE_TIMED_OUT'
+  | 'DESERIALIZATION_FAILED'
+  | 'HANDLER_FAILED'
+  | 'DEAD_LETTER_FAILED'
+  | 'ACKNOWLEDGE_FAILED'
+  | 'SHARE_ISOLATION'
+  | 'INTERNAL'
+
+export interface ErrorDetails {
+  cause?: unknown
+  /** `host:port` */
+  broker?: string
+  topic?: string
+  partition?: number
+  offset?: bigint
+  /** Kafka's own name for the error, such as `NOT_COORDINATOR`. */
+  kafkaCode?: string
+  /** Whether the same request may succeed later. */
+  retriable?: boolean
+}
+
+/** Every error and warning that Odradek raises. Test `code`, not the message. */
+export class OdradekError extends Error {
+  readonly code: ErrorCode
+  readonly retriable: boolean
+  declare readonly broker?: string
+  declare readonly topic?: string
+  declare readonly partition?: number
+  declare readonly offset?: bigint
+  declare readonly kafkaCode?: string
+
+  constructor(code: ErrorCode, message: string, { cause, retriable = false, ...where }: ErrorDetails = {}) {
+    super(message, cause === undefined ? undefined : { cause })
+    this.code = code
+    this.retriable = retriable
+    Object.assign(this, Object.fromEntries(Object.entries(where).filter(([, value]) => value !== undefined)))
+  }
+
+  override get name(): string {
+    return 'OdradekError'
+  }
+
+  toJSON(): Record<string, unknown> {
+    const { name, code, message, retriable, broker, topic, partition, kafkaCode, cause } = this
+    const reason = cause instanceof OdradekError || cause === undefined ? cause : messageOf(cause)
+    const offset = this.offset?.toString()
+    return { name, code, message, retriable, broker, topic, partition, offset, kafkaCode, cause: reason }
+  }
+}
+
+export function isRetriable(error: unknown): error is OdradekError {
+  return error instanceof OdradekError && error.retriable
+}
+
+export function invalidOption(name: string, problem: string): OdradekError {
+  return new OdradekError('INVALID_OPTION', `Option ${quote(name)} ${problem}`)
+}
+
+/** Escapes control characters, so that text from users, records or brokers cannot forge a log line or drive a terminal. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu, (char) => {
+    return `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`
+  })
+}
+
+export function quote(text: string): string {
+  return printable(JSON.stringify(text))
+}
+
+/** One printable line about anything that was thrown. */
+export function messageOf(thrown: unknown): string {
+  if (thrown instanceof Error) return printable(thrown.message)
+  return printable(typeof thrown === 'string' ? thrown : inspect(thrown, { depth: 1, breakLength: Infinity }))
+}
