@@ -1,0 +1,137 @@
+import {
+  api,
+  array,
+  bool,
+  field,
+  int8,
+  int16,
+  int32,
+  int64,
+  list,
+  nullable,
+  records,
+  string,
+  struct,
+  uuid,
+} from '../schema.ts'
+
+export const ShareGroupHeartbeat = api({
+  name: 'ShareGroupHeartbeat',
+  key: 76,
+  versions: [1, 1],
+  flexibleSince: 0,
+  clientThrottlesSince: 0,
+  request: {
+    groupId: string,
+    memberId: string,
+    memberEpoch: int32,
+    rackId: field(nullable(string), { default: null }),
+    subscribedTopicNames: field(nullable(array(string)), { default: null }),
+  },
+  response: {
+    throttleTimeMs: field(int32),
+    errorCode: int16,
+    errorMessage: field(nullable(string), { default: null }),
+    memberId: field(nullable(string), { default: null }),
+    memberEpoch: int32,
+    heartbeatIntervalMs: int32,
+    assignment: field(nullable(struct({ topicPartitions: list({ topicId: uuid, partitions: array(int32) }) })), {
+      default: null,
+    }),
+  },
+})
+
+export const ShareFetch = api({
+  name: 'ShareFetch',
+  key: 78,
+  versions: [1, 2],
+  flexibleSince: 0,
+  clientThrottlesSince: 0,
+  request: {
+    groupId: field(nullable(string), { default: null }),
+    memberId: nullable(string),
+    shareSessionEpoch: int32,
+    maxWaitMs: int32,
+    minBytes: int32,
+    maxBytes: field(int32, { default: 0x7fffffff }),
+    maxRecords: field(int32),
+    batchSize: field(int32),
+    shareAcquireMode: field(int8, { since: 2, ignorable: true }),
+    isRenewAck: field(bool, { since: 2 }),
+    topics: list({
+      topicId: uuid,
+      partitions: list({
+        partitionIndex: int32,
+        acknowledgementBatches: list({ firstOffset: int64, lastOffset: int64, acknowledgeTypes: array(int8) }),
+      }),
+    }),
+    forgottenTopicsData: list({ topicId: uuid, partitions: array(int32) }),
+  },
+  response: {
+    throttleTimeMs: field(int32),
+    errorCode: int16,
+    errorMessage: field(nullable(string), { default: null }),
+    acquisitionLockTimeoutMs: field(int32),
+    responses: list({
+      topicId: uuid,
+      partitions: list({
+        partitionIndex: int32,
+        errorCode: int16,
+        errorMessage: field(nullable(string), { default: null }),
+        acknowledgeErrorCode: int16,
+        acknowledgeErrorMessage: field(nullable(string), { default: null }),
+        currentLeader: struct({ leaderId: int32, leaderEpoch: int32 }),
+        records: records,
+        acquiredRecords: list({ firstOffset: int64, lastOffset: int64, deliveryCount: int16 }),
+      }),
+    }),
+    nodeEndpoints: list({
+      nodeId: int32,
+      host: string,
+      port: int32,
+      rack: field(nullable(string), { default: null }),
+    }),
+  },
+})
+
+export const ShareAcknowledge = api({
+  name: 'ShareAcknowledge',
+  key: 79,
+  versions: [1, 2],
+  flexibleSince: 0,
+  clientThrottlesSince: 0,
+  request: {
+    groupId: field(nullable(string), { default: null }),
+    memberId: nullable(string),
+    shareSessionEpoch: int32,
+    isRenewAck: field(bool, { since: 2 }),
+    topics: list({
+      topicId: uuid,
+      partitions: list({
+        partitionIndex: int32,
+        acknowledgementBatches: list({ firstOffset: int64, lastOffset: int64, acknowledgeTypes: array(int8) }),
+      }),
+    }),
+  },
+  response: {
+    throttleTimeMs: field(int32),
+    errorCode: int16,
+    errorMessage: field(nullable(string), { default: null }),
+    acquisitionLockTimeoutMs: field(int32, { since: 2, ignorable: true }),
+    responses: list({
+      topicId: uuid,
+      partitions: list({
+        partitionIndex: int32,
+        errorCode: int16,
+        errorMessage: field(nullable(string), { default: null }),
+        currentLeader: struct({ leaderId: int32, leaderEpoch: int32 }),
+      }),
+    }),
+    nodeEndpoints: list({
+      nodeId: int32,
+      host: string,
+      port: int32,
+      rack: field(nullable(string), { default: null }),
+    }),
+  },
+})
