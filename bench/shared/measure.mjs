@@ -1,7 +1,13 @@
 // The measured side of child.ts. Plain JavaScript, so that no loader runs in the measured process.
-import { writeSync } from 'node:fs'
+import { readFileSync, writeSync } from 'node:fs'
 
 export const input = JSON.parse(process.argv[2])
+
+/** On Linux `maxRSS` starts at the parent's size, which would hide a lean child. */
+function peakRssBytes() {
+  if (process.platform !== 'linux') return process.resourceUsage().maxRSS * 1024
+  return Number(/VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'latin1'))[1]) * 1024
+}
 
 /** Starts a clock. The function it returns reads the time since, CPU over all threads, and peak RSS. */
 export function startClock() {
@@ -12,13 +18,14 @@ export function startClock() {
     return {
       wallMs: performance.now() - startedAt,
       cpuMs: (user + system) / 1000,
-      peakRssBytes: process.resourceUsage().maxRSS * 1024,
+      peakRssBytes: peakRssBytes(),
     }
   }
 }
 
-/** Hands the result to the parent and exits. */
-export function finish(result) {
+/** Hands the result to the parent and exits; `abruptly` is for native clients, which can hang at exit. */
+export function finish(result, abruptly = false) {
   writeSync(1, `\n${JSON.stringify({ result })}\n`)
+  if (abruptly) process.kill(process.pid, 'SIGKILL')
   process.exit(0)
 }
