@@ -1,0 +1,207 @@
+import { OdradekError, quote } from '../../errors.ts'
+import { AbortedProducers } from './aborted.ts'
+import { BadBatch, corrupt } from './bad-batch.ts'
+import { inflate } from './compression/index.ts'
+import { signedCrc32c } from './crc32c.ts'
+import {
+  ATTRIBUTES_AT,
+  CODEC_MASK,
+  CONTROL,
+  CRC_AT,
+  CUT,
+  entryEnd,
+  IMPOSSIBLE,
+  isLegacy,
+  lastOffsetDeltaOf,
+  leaderEpochOf,
+  nextOffsetOf,
+  PRODUCER_ID_AT,
+  RECORD_COUNT_AT,
+  RECORDS_AT,
+  TRANSACTIONAL,
+  TWO_32,
+} from './layout.ts'
+import { decodeLegacy } from './legacy.ts'
+import { RecordDecoder, type Sink } from './record-decoder.ts'
+import { Region } from './region.ts'
+import type { BatchSource, ConsumerRecord, DecodeSettings, Slicer } from './types.ts'
+
+const ABORT_MARKER = 0
+const MAX_INT32 = 0x7fffffff
+
+/** Turns what one fetch response holds for one partition into records, a few batches at a time. */
+export class BatchReader {
+  readonly #region: Region
+  readonly #source: BatchSource
+  readonly #settings: DecodeSettings
+  readonly #aborted: AbortedProducers | undefined
+  readonly #showControl: boolean
+  readonly #decoder = new RecordDecoder()
+  #at = 0
+  /** Of the entry at `#at`, as `entryEnd` gives it. */
+  #end: number
+  // The next offset is `#nextHigh * 2^32 + #nextLow`: exact, without a bigint for each batch.
+  #nextHigh: number
+  #nextLow: number
+  #leaderEpoch = -1
+  #sawTransactional = false
+
+  /** `showControl` is for tools: it delivers transaction markers as records. */
+  constructor(bytes: Buffer, source: BatchSource, settings: DecodeSettings, showControl = false) {
+    this.#region = new Region(bytes)
+    this.#source = source
+    this.#settings = settings
+    this.#aborted = source.aborted?.length ? new AbortedProducers(source.aborted) : undefined
+    this.#showControl = showControl
+    this.#end = entryEnd(this.#region.view, 0, bytes.length)
+    this.#nextHigh = Number(source.fromOffset >> 32n)
+    this.#nextLow = Number(BigInt.asUintN(32, source.fromOffset))
+  }
+
+  /** No whole entry is left. */
+  get done(): boolean {
+    return this.#end === CUT
+  }
+
+  /** Wire bytes passed so far. */
+  get bytesRead(): number {
+    return this.#at
+  }
+
+  /** After the last batch read, even an empty, aborted or control batch. Never below `fromOffset`. */
+  get nextOffset(): bigint {
+    return (BigInt(this.#nextHigh) << 32n) + BigInt(this.#nextLow)
+  }
+
+  /** Of the last batch read. */
+  get leaderEpoch(): number {
+    return this.#leaderEpoch
+  }
+
+  get sawTransactional(): boolean {
+    return this.#sawTransactional
+  }
+
+  /**
+   * Appends the records of at least one batch to `out`, and goes on until `out` holds `maxRecords`, about `maxBytes`
+   * (inflated) are decoded, the leader epoch changes, or nothing is left.
+   *
+   * When a batch is bad or a slicer throws, the reader stays in front of that batch and none of its records stay in
+   * `out`. The error is thrown by the call that starts there, so the good records before it are delivered first.
+   */
+  read(
+    out: ConsumerRecord<unknown, unknown>[],
+    maxRecords: number,
+    maxBytes: number,
+    key?: Slicer,
+    value?: Slicer,
+  ): void {
+    if (this.done) return
+    const { view, bytes } = this.#region
+    const sink: Sink = { out, topic: this.#source.topic, partition: this.#source.partition, key, value }
+    const startedAt = this.#at
+    let kept = out.length
+    let decodedBytes = 0
+    try {
+      if (this.#end === IMPOSSIBLE) throw corrupt('its length or magic is impossible')
+      const leaderEpoch = leaderEpochOf(view, startedAt)
+      do {
+        decodedBytes += this.#readEntry(sink)
+        kept = out.length
+        this.#leaderEpoch = leaderEpoch
+        this.#at = this.#end
+        this.#end = entryEnd(view, this.#at, bytes.length)
+      } while (
+        this.#end >= 0 &&
+        kept < maxRecords &&
+        decodedBytes < maxBytes &&
+        leaderEpochOf(view, this.#at) === leaderEpoch
+      )
+    } catch (error) {
+      out.length = kept
+      if (this.#at === startedAt) throw error instanceof BadBatch ? this.#locate(error) : error
+    }
+  }
+
+  /** Gives the number of bytes decoded. */
+  #readEntry(sink: Sink): number {
+    const { view } = this.#region
+    const at = this.#at
+    const high = view.getInt32(at)
+    const low = view.getUint32(at + 4)
+    const lastDelta = lastOffsetDeltaOf(view, at)
+    // Rounded only when it is far outside the range of a delta.
+    const fromDelta = (this.#nextHigh - high) * TWO_32 + (this.#nextLow - low)
+    if (high < 0 || (high === MAX_INT32 && low + lastDelta + 1 >= TWO_32)) throw corrupt('its offset is impossible')
+    const size = isLegacy(view, at)
+      ? decodeLegacy(this.#region, at, this.#end, this.nextOffset, this.#settings, sink)
+      : this.#readBatch(fromDelta <= 0 ? 0 : Math.min(fromDelta, MAX_INT32) | 0, sink)
+    if (fromDelta <= lastDelta) {
+      this.#nextHigh = high
+      this.#nextLow = low + lastDelta + 1
+    }
+    return size
+  }
+
+  #readBatch(fromDelta: number, sink: Sink): number {
+    const region = this.#region
+    const { view } = region
+    const at = this.#at
+    if (this.#settings.checkCrc && signedCrc32c(region, at + ATTRIBUTES_AT, this.#end) !== view.getInt32(at + CRC_AT)) {
+      throw corrupt('its checksum does not match')
+    }
+    const attributes = view.getInt16(at + ATTRIBUTES_AT)
+    if (attributes & (TRANSACTIONAL | CONTROL) && this.#isHidden(attributes)) return this.#end - at
+    return this.#decodeRecords(attributes, fromDelta, sink)
+  }
+
+  #decodeRecords(attributes: number, fromDelta: number, sink: Sink): number {
+    let region = this.#region
+    const { view } = region
+    const at = this.#at
+    let start = at + RECORDS_AT
+    let end = this.#end
+    // A batch that compaction emptied may keep its codec bits, with nothing to inflate.
+    if (attributes & CODEC_MASK && (start < end || view.getInt32(at + RECORD_COUNT_AT) !== 0)) {
+      ;({ region, start, end } = inflate(attributes & CODEC_MASK, region, start, end, this.#settings))
+    }
+    this.#decoder.decode(view, at, region, start, end, fromDelta, sink)
+    return RECORDS_AT + end - start
+  }
+
+  #isHidden(attributes: number): boolean {
+    if (attributes & TRANSACTIONAL) this.#sawTransactional = true
+    const control = (attributes & CONTROL) !== 0
+    if (this.#aborted === undefined) return control && !this.#showControl
+    const { view } = this.#region
+    const producerId = view.getBigInt64(this.#at + PRODUCER_ID_AT)
+    const aborted = this.#aborted.covers(producerId, nextOffsetOf(view, this.#at))
+    if (aborted && control && this.#controlType(attributes) === ABORT_MARKER) this.#aborted.sawAbortMarker(producerId)
+    return aborted || control
+  }
+
+  /** Undefined if compaction has emptied the batch. */
+  #controlType(attributes: number): number | undefined {
+    const out: ConsumerRecord[] = []
+    this.#decodeRecords(attributes, 0, { out, topic: '', partition: 0, key: undefined, value: undefined })
+    if (out[0] === undefined) return undefined
+    const { key } = out[0]
+    if (key === null || key.length < 4) throw corrupt('its transaction marker has no type')
+    return key.readInt16BE(2)
+  }
+
+  #locate({ code, message, cause }: BadBatch): OdradekError {
+    const { topic, partition } = this.#source
+    const { view } = this.#region
+    const offset = this.nextOffset
+    const after = this.#end === IMPOSSIBLE ? offset : nextOffsetOf(view, this.#at)
+    // The header of a corrupt batch may be wrong too.
+    const target = after > offset ? `offset ${after}, where its header says the next batch starts` : 'a later offset'
+    return new OdradekError(
+      code,
+      `The batch at offset ${offset} of topic ${quote(topic)} partition ${partition} ${message}. ` +
+        `To give up its records and go on, seek() or reset the group (kafka-consumer-groups.sh --reset-offsets) to ${target}.`,
+      { topic, partition, offset, cause },
+    )
+  }
+}

@@ -1,0 +1,156 @@
+import { type BadBatch, corrupt, inflatesPast } from '../bad-batch.ts'
+import type { Region, Span } from '../region.ts'
+import { claim, copy16, copyLiteral, isShortLiteral, isShortMatch, repeat, reserve } from './slab.ts'
+
+const MAGIC = 0x184d2204
+const SKIPPABLE_MAGIC = 0x184d2a50
+const INDEPENDENT_BLOCKS = 0x20
+const BLOCK_CHECKSUMS = 0x10
+const CONTENT_SIZE = 0x08
+const CONTENT_CHECKSUM = 0x04
+const DICTIONARY = 0x01
+const MIN_MATCH = 4
+const MAX_RATIO = 255
+const SMALL_BLOCK_BYTES = 64 * 1024
+/** Up to here, room is reserved for full blocks. That saves measuring them. */
+const MAX_GUESS_BYTES = 4 * 1024 * 1024
+
+/** `linked` blocks may refer to the output of the earlier blocks of their frame. */
+type Visit = (start: number, end: number, stored: boolean, linked: boolean, maxBlockBytes: number) => void
+
+function invalid(): BadBatch {
+  return corrupt('its LZ4 data is invalid')
+}
+
+/**
+ * The frame's own checksums are passed over. The batch checksum already covers these bytes, and writers of
+ * magic 0 computed the one in the frame header wrongly.
+ */
+function forEachBlock({ view }: Region, at: number, end: number, visit: Visit): void {
+  while (at < end) {
+    if (end - at < 8) throw invalid()
+    const magic = view.getUint32(at, true)
+    if (magic >>> 4 === SKIPPABLE_MAGIC >>> 4) {
+      at += 8 + view.getUint32(at + 4, true)
+      continue
+    }
+    const flags = view.getUint8(at + 4)
+    const sizeCode = view.getUint8(at + 5) >> 4
+    if (magic !== MAGIC || flags >> 6 !== 1 || flags & DICTIONARY || sizeCode < 4 || sizeCode > 7) throw invalid()
+    at += flags & CONTENT_SIZE ? 15 : 7
+    for (let linked = false; ; linked = (flags & INDEPENDENT_BLOCKS) === 0) {
+      if (end - at < 4) throw invalid()
+      const header = view.getInt32(at, true)
+      at += 4
+      if (header === 0) break
+      const size = header & 0x7fffffff
+      if (size > end - at) throw invalid()
+      visit(at, at + size, header < 0, linked, 1 << (8 + 2 * sizeCode))
+      at += flags & BLOCK_CHECKSUMS ? size + 4 : size
+    }
+    if (flags & CONTENT_CHECKSUM) at += 4
+  }
+  if (at > end) throw invalid()
+}
+
+/** The extension of a length whose four bits are full. It takes `extensionBytes` of input. */
+function extension(bytes: Buffer, at: number, end: number): number {
+  for (let i = at; i < end; i++) if (bytes[i] !== 255) return (i - at) * 255 + bytes[i]!
+  throw invalid()
+}
+
+function extensionBytes(extra: number): number {
+  return extra < 255 ? 1 : Math.floor(extra / 255) + 1
+}
+
+/** The inflated size of a block, without inflating it. */
+function measureBlock(bytes: Buffer, at: number, end: number): number {
+  let size = 0
+  const length = (bits: number): number => {
+    if (bits < 15) return bits
+    const extra = extension(bytes, at, end)
+    at += extensionBytes(extra)
+    return bits + extra
+  }
+  while (at < end) {
+    const token = bytes[at++]!
+    const literals = length(token >> 4)
+    if (literals > end - at) throw invalid()
+    at += literals + 2
+    size += literals + (at > end ? 0 : length(token & 15) + MIN_MATCH)
+  }
+  return size
+}
+
+/** Gives where the output ends. Matches may reach back as far as `first`. */
+function inflateBlock(source: Region, at: number, end: number, room: Span, first: number, to: number): number {
+  const { bytes, view: input } = source
+  const { region: target, end: limit } = room
+  const output = target.view
+  const sourceBytes = bytes.length
+  while (at < end) {
+    const token = bytes[at++]!
+    let length = token >> 4
+    if (length > 0) {
+      if (length === 15) {
+        const extra = extension(bytes, at, end)
+        at += extensionBytes(extra)
+        length += extra
+      }
+      if (length > end - at || length > limit - to) throw invalid()
+      if (isShortLiteral(at, length, sourceBytes)) {
+        for (let i = 0; i < length; i += 16) copy16(input, at + i, output, to + i)
+      } else copyLiteral(source, at, target, to, length)
+      at += length
+      to += length
+    }
+    if (end - at < 2) break
+    const distance = input.getUint16(at, true)
+    at += 2
+    length = (token & 15) + MIN_MATCH
+    if (length === 15 + MIN_MATCH) {
+      const extra = extension(bytes, at, end)
+      at += extensionBytes(extra)
+      length += extra
+    }
+    if (distance === 0 || distance > to - first || length > limit - to) throw invalid()
+    if (isShortMatch(distance, length)) {
+      for (let i = to; i < to + length; i += 16) copy16(output, i - distance, output, i)
+    } else repeat(target, to, distance, length)
+    to += length
+  }
+  if (at !== end) throw invalid()
+  return to
+}
+
+/** Enough for the whole output: a near guess where the block size allows one, and else the exact size. */
+function roomNeeded(source: Region, start: number, end: number, maxBytes: number): number {
+  let guess = 0
+  forEachBlock(source, start, end, (from, to, stored, _linked, maxBlockBytes) => {
+    const most = stored ? to - from : Math.min((to - from) * MAX_RATIO, maxBlockBytes)
+    guess += stored || most <= SMALL_BLOCK_BYTES ? most : MAX_GUESS_BYTES + 1
+  })
+  if (guess <= Math.min(maxBytes, MAX_GUESS_BYTES)) return guess
+  let exact = 0
+  forEachBlock(source, start, end, (from, to, stored) => {
+    exact += stored ? to - from : measureBlock(source.bytes, from, to)
+    if (exact > maxBytes) throw inflatesPast(maxBytes)
+  })
+  return exact
+}
+
+/** Reads the LZ4 frame format. */
+export function inflateLz4(source: Region, start: number, end: number, maxBytes: number): Span {
+  const room = reserve(roomNeeded(source, start, end, maxBytes))
+  let to = room.start
+  let first = to
+  forEachBlock(source, start, end, (from, blockEnd, stored, linked) => {
+    if (!linked) first = to
+    if (stored) {
+      if (blockEnd - from > room.end - to) throw invalid()
+      copyLiteral(source, from, room.region, to, blockEnd - from)
+      to += blockEnd - from
+    } else to = inflateBlock(source, from, blockEnd, room, first, to)
+  })
+  return claim(room, to)
+}
