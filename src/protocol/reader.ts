@@ -1,6 +1,6 @@
 import { OdradekError } from '../errors.ts'
 
-export const NO_BYTES: Buffer = Object.freeze(Buffer.alloc(0))
+export const NO_BYTES: Buffer = Buffer.alloc(0)
 
 /** Reads Kafka's big-endian primitives. Running past the end throws MALFORMED_MESSAGE. */
 export class Reader {
