@@ -1,0 +1,7 @@
+// The measured process: one client feeding one measure.
+import { finish, input as job } from './shared/measure.mjs'
+
+const { measure } = await import(`./measures/${job.measure}.mjs`)
+const take = measure(job, (result) => finish(result, true))
+const { consume } = await import(`./clients/${job.adapter}.mjs`)
+await consume(job, take)

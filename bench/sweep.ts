@@ -1,0 +1,76 @@
+import { readFileSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { clientOf, type Settings } from './clients.ts'
+import { advantage, metrics } from './metrics.ts'
+import type { Entry, Row } from './row.ts'
+import type { Runner } from './runner.ts'
+
+/** By row and client: the best settings found, and the row's first metric under them. */
+type Tuning = Record<string, Record<string, { score: number; settings: Settings }>>
+
+const file = join(import.meta.dirname, 'tuning.json')
+const tuning: Tuning = JSON.parse(readFileSync(file, 'utf8'))
+
+/** A step must win by this much, so that noise does not steer. */
+const MIN_GAIN = 1.02
+/** Steps without a gain before a direction is given up. */
+const PATIENCE = 2
+
+function tuningOf(row: Row): Tuning[string] {
+  return tuning[row.name] ?? tuning[row.tunedAs ?? ''] ?? {}
+}
+
+export function settingsFor(row: Row, { client }: Entry): Settings {
+  return { ...clientOf(client).start, ...tuningOf(row)[client]?.settings }
+}
+
+/** Whether the sweep found this peer to be under half as good as another in this row. */
+export function isFarBehind(row: Row, { client }: Entry): boolean {
+  const found = tuningOf(row)
+  const own = found[client]
+  if (!own || row.once) return false
+  return row.entries.some((rival) => {
+    const score = found[rival.client]?.score
+    return score !== undefined && advantage(row.metrics[0], score, own.score) > 2
+  })
+}
+
+/** Walks each setting both ways from the best so far, and stores the best found. */
+export async function sweep(row: Row, entry: Entry, runner: Runner): Promise<void> {
+  const { axes } = clientOf(entry.client)
+  if (!axes) return
+  const name = row.metrics[0]
+  const attempt = async (settings: Settings): Promise<Tuning[string][string]> => {
+    const score = metrics[name].of(await runner.run(entry, settings))
+    console.error(`${row.name} ${entry.client} ${JSON.stringify(settings)}: ${metrics[name].format(score)}`)
+    return { score: Number(score.toPrecision(3)), settings }
+  }
+
+  let best = await attempt(settingsFor(row, entry))
+  for (const [axis, values] of Object.entries(axes)) {
+    const start = values.indexOf(best.settings[axis])
+    for (const step of [-1, 1]) {
+      for (let at = start + step, misses = 0; at in values && misses < PATIENCE; at += step) {
+        const settings = { ...best.settings, [axis]: values[at] }
+        // A limit on the whole fetch that the partitions' own limits cannot reach changes nothing.
+        if (
+          axis === 'fetchKb' &&
+          at < start &&
+          Number(values[at]) >= Number(settings.partitionKb) * row.data.partitions
+        )
+          continue
+        const tried = await attempt(settings)
+        const gained = advantage(name, tried.score, best.score) > MIN_GAIN
+        misses = gained ? 0 : misses + 1
+        if (gained) best = tried
+      }
+    }
+  }
+  tuning[row.name] = { ...tuningOf(row), [entry.client]: best }
+  const kept = Object.entries(tuning).filter(([rowName]) => !rowName.startsWith('fresh'))
+  const lines = kept.map(([rowName, found]) => {
+    const cells = Object.entries(found).map(([client, result]) => `    "${client}": ${JSON.stringify(result)}`)
+    return `  "${rowName}": {\n${cells.join(',\n')}\n  }`
+  })
+  writeFileSync(file, `{\n${lines.join(',\n')}\n}\n`)
+}
