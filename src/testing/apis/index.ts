@@ -1,0 +1,53 @@
+import { type AnyApi, ApiVersions, KafkaCode } from '../../protocol/index.ts'
+import type { ClusterState } from '../state.ts'
+import * as commits from './commits.ts'
+import { fetch } from './fetch.ts'
+import * as groups from './groups.ts'
+import * as metadata from './metadata.ts'
+import * as records from './records.ts'
+import { type Service, service } from './service.ts'
+
+/** Below the API's lowest version if the cluster has switched it off. */
+export function maxVersionOf({ name, maxVersion }: AnyApi, cluster: ClusterState): number {
+  return Math.min(maxVersion, cluster.maxVersions[name] ?? maxVersion)
+}
+
+const apiVersions: Service<typeof ApiVersions> = service(ApiVersions, (_request, { cluster, fault }) => {
+  const offered = Object.values(services)
+    .map(({ api }) => api)
+    .filter((api) => maxVersionOf(api, cluster) >= api.minVersion)
+    .filter((api) => !fault || (fault === KafkaCode.UNSUPPORTED_VERSION && api === ApiVersions))
+  const apiKeys = offered.map((api) => ({
+    apiKey: api.key,
+    // As Kafka 4 does: librdkafka would not compress for a broker that lacks Produce v0.
+    minVersion: api.name === 'Produce' ? 0 : api.minVersion,
+    maxVersion: maxVersionOf(api, cluster),
+  }))
+  return { errorCode: fault, apiKeys }
+})
+
+/** Every API that the test cluster answers. */
+export const services = {
+  ApiVersions: apiVersions,
+  Metadata: metadata.metadata,
+  FindCoordinator: metadata.findCoordinator,
+  CreateTopics: metadata.createTopics,
+  DeleteTopics: metadata.deleteTopics,
+  Produce: records.produce,
+  InitProducerId: records.initProducerId,
+  ListOffsets: records.listOffsets,
+  OffsetForLeaderEpoch: records.offsetForLeaderEpoch,
+  Fetch: fetch,
+  JoinGroup: groups.joinGroup,
+  SyncGroup: groups.syncGroup,
+  Heartbeat: groups.heartbeat,
+  LeaveGroup: groups.leaveGroup,
+  DescribeGroups: groups.describeGroups,
+  ConsumerGroupHeartbeat: groups.consumerGroupHeartbeat,
+  ConsumerGroupDescribe: groups.consumerGroupDescribe,
+  OffsetCommit: commits.offsetCommit,
+  OffsetFetch: commits.offsetFetch,
+}
+
+export type ApiName = keyof typeof services
+export type ApiNamed<N extends ApiName> = (typeof services)[N]['api']

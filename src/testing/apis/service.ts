@@ -1,0 +1,41 @@
+import { type AnyApi, KafkaCode, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
+import type { Broker, Connection } from '../broker.ts'
+import type { PartitionLog } from '../log.ts'
+import type { ClusterState, TopicRef } from '../state.ts'
+
+export interface Context {
+  cluster: ClusterState
+  broker: Broker
+  connection: Connection
+  version: number
+  clientId: string
+  /** When not 0, change nothing and put this error code wherever the API reports errors. */
+  fault: number
+}
+
+export interface Service<A extends AnyApi = AnyApi> {
+  api: A
+  answer(request: RequestOf<A>, context: Context): ResponseInput<A> | Promise<ResponseInput<A>>
+}
+
+export function service<A extends AnyApi>(api: A, answer: Service<A>['answer']): Service<A> {
+  return { api, answer }
+}
+
+export function endpoint({ nodeId, host, port, rack }: Broker): Pick<Broker, 'nodeId' | 'host' | 'port' | 'rack'> {
+  return { nodeId, host, port, rack }
+}
+
+/** The error code for a client whose idea of the leader epoch is `epoch`. */
+export function checkLeaderEpoch(log: PartitionLog, epoch: number): number {
+  if (epoch < 0 || epoch === log.leaderEpoch) return KafkaCode.NONE
+  return epoch < log.leaderEpoch ? KafkaCode.FENCED_LEADER_EPOCH : KafkaCode.UNKNOWN_LEADER_EPOCH
+}
+
+/** The log if this broker leads it, or else the error code. */
+export function ledLog(context: Context, topic: TopicRef, index: number, epoch = -1): PartitionLog | number {
+  const partition = context.fault || context.cluster.findPartition(topic, index)
+  if (typeof partition === 'number') return partition
+  const { log } = partition
+  return checkLeaderEpoch(log, epoch) || (log.leader === context.broker.nodeId ? log : KafkaCode.NOT_LEADER_OR_FOLLOWER)
+}

@@ -1,0 +1,141 @@
+import { invalidOption, OdradekError } from '../errors.ts'
+import { groupBy } from '../partitions.ts'
+import { type BatchInput, encodeBatch, type RecordInput } from '../protocol/records/index.ts'
+import { partitionForKey } from './partitioner.ts'
+import { checkInteger, checkKeys } from './settings.ts'
+import type { Partition, Topic } from './state.ts'
+
+type Bytes = string | Uint8Array | null
+
+export interface TestRecord {
+  key?: Bytes
+  value?: Bytes
+  /** Default: by the key's hash, as in the Java producer, or in turn when there is no key. */
+  partition?: number
+  /** Default: now. */
+  timestamp?: number | Date
+  headers?: readonly { key: string; value: Bytes }[] | Readonly<Record<string, Bytes>>
+}
+
+/** A bare string or Buffer is a value. */
+export type TestRecords = readonly (TestRecord | string | Uint8Array)[]
+
+export interface BatchOptions {
+  compression?: 'none' | 'gzip' | 'zstd'
+  /** The most records in one batch. A batch also ends at 16 KiB. */
+  batchRecords?: number
+}
+
+export interface Produced {
+  partition: number
+  offset: bigint
+}
+
+/** The Java producer's `batch.size`. */
+const BATCH_BYTES = 16_384
+const RECORD_OVERHEAD_BYTES = 10
+
+function toBuffer(name: string, bytes: Bytes | undefined): Buffer | null {
+  if (bytes === null || bytes === undefined) return null
+  if (typeof bytes === 'string' || bytes instanceof Uint8Array) return Buffer.from(bytes)
+  throw invalidOption(
+    name,
+    'of a record must be a string, a Buffer or null. Serialize it first, as with JSON.stringify',
+  )
+}
+
+function prepare(topic: Topic, given: TestRecords[number]): RecordInput & { partition: number } {
+  const record: TestRecord = typeof given === 'string' || given instanceof Uint8Array ? { value: given } : given
+  checkKeys(record, ['key', 'value', 'partition', 'timestamp', 'headers'])
+  const count = topic.partitions.length
+  const key = toBuffer('key', record.key)
+  const { headers = [], partition = key ? partitionForKey(key, count) : topic.roundRobin++ % count } = record
+  const pairs: [string, Bytes][] = Array.isArray(headers)
+    ? headers.map((header) => [header.key, header.value])
+    : Object.entries(headers)
+  return {
+    partition: checkInteger('partition', partition, 0, count - 1),
+    timestamp: checkInteger('timestamp', Number(record.timestamp ?? Date.now()), -1, Number.MAX_SAFE_INTEGER),
+    key,
+    value: toBuffer('value', record.value),
+    headers: pairs.map(([name, value]) => ({ key: name, value: toBuffer('headers', value) })),
+  }
+}
+
+function* batchesOf<R extends RecordInput>(records: R[], maxRecords: number): Generator<R[]> {
+  let batch: R[] = []
+  let bytes = 0
+  for (const record of records) {
+    const size = RECORD_OVERHEAD_BYTES + (record.key?.length ?? 0) + (record.value?.length ?? 0)
+    if (batch.length >= maxRecords || (batch.length > 0 && bytes + size > BATCH_BYTES)) {
+      yield batch
+      batch = []
+      bytes = 0
+    }
+    batch.push(record)
+    bytes += size
+  }
+  yield batch
+}
+
+/** Writes straight to the logs. The results are in the order of `records`. */
+export function append(
+  topic: Topic,
+  records: TestRecords,
+  options: BatchOptions,
+  header: Omit<BatchInput, 'records'> = {},
+): Produced[] {
+  if (!Array.isArray(records)) throw invalidOption('records', 'must be an array, such as [{ key, value }]')
+  checkKeys(options, ['compression', 'batchRecords'])
+  const { compression, batchRecords = BATCH_BYTES } = options
+  checkInteger('batchRecords', batchRecords, 1, Number.MAX_SAFE_INTEGER)
+  const prepared = records.map((record: TestRecords[number]) => ({ ...prepare(topic, record), offset: -1n }))
+  for (const [partition, group] of groupBy(prepared, (record) => record.partition)) {
+    for (const batch of batchesOf(group, batchRecords)) {
+      let offset = topic.partitions[partition]!.log.append(encodeBatch({ ...header, compression, records: batch }))
+      for (const record of batch) record.offset = offset++
+    }
+  }
+  return prepared.map(({ partition, offset }) => ({ partition, offset }))
+}
+
+/** Until it ends, its first record in each partition holds back `read_committed` consumers. */
+export class Transaction {
+  readonly #header: Omit<BatchInput, 'records'>
+  readonly #topicNamed: (name: string) => Topic
+  readonly #touched = new Set<Partition>()
+  #ended = false
+
+  /** @internal */
+  constructor(producerId: bigint, topicNamed: (name: string) => Topic) {
+    this.#header = { producerId, producerEpoch: 0, transactional: true }
+    this.#topicNamed = topicNamed
+  }
+
+  produce(topic: string, records: TestRecords, options: BatchOptions = {}): Produced[] {
+    this.#checkOpen()
+    const target = this.#topicNamed(topic)
+    const produced = append(target, records, options, this.#header)
+    for (const { partition } of produced) this.#touched.add(target.partitions[partition]!)
+    return produced
+  }
+
+  commit(): void {
+    this.#end(1)
+  }
+
+  abort(): void {
+    this.#end(0)
+  }
+
+  #end(markerType: number): void {
+    this.#checkOpen()
+    this.#ended = true
+    const marker = { key: Buffer.from([0, 0, 0, markerType]), value: Buffer.alloc(6) }
+    for (const { log } of this.#touched) log.append(encodeBatch({ ...this.#header, control: true, records: [marker] }))
+  }
+
+  #checkOpen(): void {
+    if (this.#ended) throw new OdradekError('INVALID_STATE', 'This transaction has ended: begin another')
+  }
+}

@@ -1,0 +1,134 @@
+import { KafkaCode, ZERO_UUID } from '../protocol/index.ts'
+import type { Broker } from './broker.ts'
+import type { Membership } from './groups/membership.ts'
+import { randomId } from './ids.ts'
+import { PartitionLog } from './log.ts'
+import type { Settings } from './settings.ts'
+
+export interface Partition {
+  topic: Topic
+  index: number
+  log: PartitionLog
+}
+
+export interface Topic {
+  name: string
+  id: string
+  partitions: Partition[]
+  /** Where the next record without a key or partition goes. */
+  roundRobin: number
+}
+
+export interface Commit {
+  offset: bigint
+  leaderEpoch: number
+  metadata: string
+}
+
+export interface Group {
+  /** A node id, or -1 while there is none. */
+  coordinator: number
+  membership?: Membership
+  commits: Map<Partition, Commit>
+}
+
+/** A request names a topic one way or the other, by version. */
+export interface TopicRef {
+  name: string | null
+  topicId?: string
+}
+
+export function isTopicName(name: unknown): boolean {
+  return typeof name === 'string' && /^(?!\.\.?$)[\w.-]{1,249}$/.test(name)
+}
+
+/** All that the brokers know. They share it, which stands in for replication. */
+export class ClusterState {
+  readonly clusterId = randomId()
+  readonly settings: Settings
+  readonly brokers: Broker[] = []
+  readonly topics = new Map<string, Topic>()
+  readonly groups = new Map<string, Group>()
+  /** Caps by API name. Below an API's lowest version, the API is gone. */
+  maxVersions: Readonly<Record<string, number | undefined>> = {}
+  nextProducerId = 1000n
+  /** Parked fetches, each called after any change that could end its wait. */
+  readonly watchers = new Set<() => void>()
+  readonly #topicsById = new Map<string, Topic>()
+  #placed = 0
+
+  constructor(settings: Settings) {
+    this.settings = settings
+  }
+
+  readonly changed = (): void => {
+    for (const watcher of this.watchers) watcher()
+  }
+
+  get running(): Broker[] {
+    return this.brokers.filter(({ running }) => running)
+  }
+
+  /** The next running broker in a ring, which is `nodeId` itself if it runs alone, or -1. */
+  successorOf(nodeId: number): number {
+    const { running } = this
+    return (running.find((broker) => broker.nodeId > nodeId) ?? running[0])?.nodeId ?? -1
+  }
+
+  createTopic(name: string, partitionCount: number): Topic {
+    const topic: Topic = { name, id: randomId(), partitions: [], roundRobin: 0 }
+    this.topics.set(name, topic)
+    this.#topicsById.set(topic.id, topic)
+    this.grow(topic, partitionCount)
+    return topic
+  }
+
+  grow(topic: Topic, total: number): void {
+    for (let index = topic.partitions.length; index < total; index++) {
+      const leader = this.successorOf(topic.partitions.at(-1)?.log.leader ?? 0)
+      topic.partitions.push({ topic, index, log: new PartitionLog(leader, this.changed) })
+    }
+    this.changed()
+  }
+
+  deleteTopic(topic: Topic): void {
+    this.topics.delete(topic.name)
+    this.#topicsById.delete(topic.id)
+    for (const { commits } of this.groups.values()) for (const partition of topic.partitions) commits.delete(partition)
+    this.changed()
+  }
+
+  /** The topic, or the error code for its absence. */
+  findTopic({ name, topicId = ZERO_UUID }: TopicRef): Topic | number {
+    if (topicId !== ZERO_UUID) return this.#topicsById.get(topicId) ?? KafkaCode.UNKNOWN_TOPIC_ID
+    return this.topics.get(name ?? '') ?? KafkaCode.UNKNOWN_TOPIC_OR_PARTITION
+  }
+
+  findPartition(ref: TopicRef, index: number): Partition | number {
+    const topic = this.findTopic(ref)
+    return typeof topic === 'number' ? topic : (topic.partitions[index] ?? KafkaCode.UNKNOWN_TOPIC_OR_PARTITION)
+  }
+
+  /** Every group id has a coordinator, even before the group has members or commits. */
+  group(groupId: string): Group {
+    let group = this.groups.get(groupId)
+    if (!group) {
+      this.#placed = this.successorOf(this.#placed)
+      group = { coordinator: this.#placed, commits: new Map() }
+      this.groups.set(groupId, group)
+    }
+    return group
+  }
+
+  moveCoordinator(group: Group, nodeId: number): void {
+    group.coordinator = nodeId
+    group.membership?.handOver()
+  }
+
+  /** Gives `to` every partition and group of `from`. Either may be -1. */
+  transfer(from: number, to: number): void {
+    for (const { partitions } of this.topics.values())
+      for (const { log } of partitions) if (log.leader === from) log.elect(to)
+    for (const group of this.groups.values()) if (group.coordinator === from) this.moveCoordinator(group, to)
+  }
+}

@@ -1,0 +1,293 @@
+import type { Duplex } from 'node:stream'
+import { invalidOption, messageOf, OdradekError, quote } from '../errors.ts'
+import { comparePartitions, type TopicPartition } from '../partitions.ts'
+import { type ApiName, services } from './apis/index.ts'
+import { Broker, refusedSocket } from './broker.ts'
+import { Dispatcher, type Interception, type Interceptor } from './dispatcher.ts'
+import type { GroupDescription } from './groups/membership.ts'
+import type { PartitionLog } from './log.ts'
+import { append, type BatchOptions, type Produced, type TestRecords, Transaction } from './producer.ts'
+import { checkInteger, checkKeys, MAX_PARTITIONS, resolveSettings, type Settings } from './settings.ts'
+import { ClusterState, type Commit, isTopicName, type Topic } from './state.ts'
+
+/** The highest version to offer, by API. -1 removes the API. */
+export type MaxVersions = Partial<Record<ApiName, number>>
+
+export interface TestClusterOptions extends Partial<Settings> {
+  maxVersions?: MaxVersions
+}
+
+export interface ProduceOptions extends BatchOptions {
+  /** Writes the records in a transaction that ends this way. */
+  transaction?: 'commit' | 'abort'
+}
+
+export interface PartitionDescription {
+  partition: number
+  /** A node id, or -1 while there is none. */
+  leader: number
+  leaderEpoch: number
+  startOffset: bigint
+  lastStableOffset: bigint
+  endOffset: bigint
+}
+
+export type CommittedOffset = TopicPartition & Commit
+
+/** A Kafka cluster in this process. Only starting and stopping are asynchronous. */
+export class TestCluster {
+  readonly #state: ClusterState
+  readonly #dispatcher: Dispatcher
+  /** Starts and stops take effect in the order in which they were called. */
+  #lifecycle: Promise<unknown> = Promise.resolve()
+  #closed = false
+
+  /** @internal */
+  constructor(options: TestClusterOptions) {
+    const settings = resolveSettings(options)
+    this.#state = new ClusterState(settings)
+    this.#dispatcher = new Dispatcher(this.#state)
+    this.capVersions(options.maxVersions ?? {})
+    for (let nodeId = 1; nodeId <= settings.brokers; nodeId++) {
+      const node = { nodeId, rack: settings.racks[nodeId - 1] ?? null, listen: settings.listen }
+      this.#state.brokers.push(new Broker(node, this.#dispatcher.respond, this.#state.changed))
+    }
+  }
+
+  /** Every broker's `host:port`, joined by commas. */
+  get brokers(): string {
+    return this.nodes.map(({ host, port }) => `${host}:${port}`).join(',')
+  }
+
+  get nodes(): {
+    nodeId: number
+    host: string
+    port: number
+    rack: string | null
+    running: boolean
+    connections: number
+  }[] {
+    return this.#state.brokers.map(({ nodeId, host, port, rack, running, connections }) => {
+      return { nodeId, host, port, rack, running, connections: connections.size }
+    })
+  }
+
+  /** For a consumer's option of the same name: connects in memory, with no socket. */
+  readonly socketFactory = ({ host, port }: { host: string; port: number }): Duplex => {
+    const broker = this.#state.running.find((each) => each.host === host && each.port === port)
+    return broker ? broker.connectInMemory() : refusedSocket(host, port)
+  }
+
+  /** Leaders are dealt out in turn: partition 0 to broker 1, and so on. */
+  createTopic(name: string, options: { partitions?: number } = {}): void {
+    checkKeys(options, ['partitions'])
+    if (!isTopicName(name)) throw invalidOption('name', 'of a topic must be 1 to 249 letters, digits, ".", "_" or "-"')
+    if (this.#state.topics.has(name)) throw new OdradekError('INVALID_STATE', `Topic ${quote(name)} already exists`)
+    this.#state.createTopic(name, checkInteger('partitions', options.partitions ?? 1, 1, MAX_PARTITIONS))
+  }
+
+  /** Its committed offsets go with it. */
+  deleteTopic(name: string): void {
+    this.#state.deleteTopic(this.#topic(name))
+  }
+
+  /** Grows the topic to `total` partitions. */
+  addPartitions(name: string, total: number): void {
+    const topic = this.#topic(name)
+    this.#state.grow(topic, checkInteger('total', total, topic.partitions.length + 1, MAX_PARTITIONS))
+  }
+
+  describeTopic(name: string): { name: string; id: string; partitions: PartitionDescription[] } {
+    const { id, partitions } = this.#topic(name)
+    return {
+      name,
+      id,
+      partitions: partitions.map(
+        ({ index, log: { leader, leaderEpoch, startOffset, lastStableOffset, endOffset } }) => {
+          return { partition: index, leader, leaderEpoch, startOffset, lastStableOffset, endOffset }
+        },
+      ),
+    }
+  }
+
+  /** Returns where each record went, in order. */
+  produce(topic: string, records: TestRecords, { transaction: ending, ...options }: ProduceOptions = {}): Produced[] {
+    if (ending === undefined) return append(this.#topic(topic), records, options)
+    if (ending !== 'commit' && ending !== 'abort') throw invalidOption('transaction', `must be 'commit' or 'abort'`)
+    const transaction = this.beginTransaction()
+    const produced = transaction.produce(topic, records, options)
+    transaction[ending]()
+    return produced
+  }
+
+  beginTransaction(): Transaction {
+    return new Transaction(this.#state.nextProducerId++, (name) => this.#topic(name))
+  }
+
+  /**
+   * Stores bytes unchecked, and returns their first offset. Each batch is given the log's next offset,
+   * unless it carries a higher one, which leaves a hole as compaction does.
+   */
+  appendRaw(topic: string, partition: number, bytes: Uint8Array): bigint {
+    return this.#log(topic, partition).append(bytes)
+  }
+
+  /** As retention does: the log now starts at `before`. */
+  deleteRecords(topic: string, partition: number, before: bigint | number): void {
+    const log = this.#log(topic, partition)
+    log.deleteBefore(BigInt(checkInteger('before', Number(before), 0, Number(log.endOffset))))
+  }
+
+  /** As an unclean election does: the log now ends at `end`, under a new leader epoch. */
+  truncate(topic: string, partition: number, end: bigint | number): void {
+    const log = this.#log(topic, partition)
+    log.truncate(BigInt(checkInteger('end', Number(end), Number(log.startOffset), Number(log.endOffset))))
+  }
+
+  /** Sorted by topic and partition. `offset` is the next one to read. */
+  committed(groupId: string): CommittedOffset[] {
+    return Array.from(this.#state.groups.get(groupId)?.commits ?? [], ([{ topic, index }, commit]) => {
+      return { topic: topic.name, partition: index, ...commit }
+    }).sort(comparePartitions)
+  }
+
+  describeGroup(groupId: string): GroupDescription & { coordinator: number } {
+    const { coordinator, membership } = this.#state.group(groupId)
+    const unused: GroupDescription = { protocol: 'classic', state: 'Empty', generation: 0, assignor: null, members: [] }
+    return { ...(membership?.describe() ?? unused), coordinator }
+  }
+
+  /** Throws a member out, as if its session had expired. */
+  expireMember(groupId: string, memberId: string): void {
+    if (this.#state.group(groupId).membership?.expire(memberId)) return
+    const message = `Group ${quote(groupId)} has no member ${quote(memberId)}: describeGroup() lists them`
+    throw new OdradekError('INVALID_STATE', message)
+  }
+
+  /** To `nodeId` (-1 for no leader), or else to the next running broker. Returns the new leader. */
+  moveLeader(topic: string, partition: number, nodeId?: number): number {
+    const log = this.#log(topic, partition)
+    log.elect(this.#destination(log.leader, nodeId))
+    return log.leader
+  }
+
+  /** To `nodeId` (-1 for none), or else to the next running broker. Returns the new coordinator. */
+  moveCoordinator(groupId: string, nodeId?: number): number {
+    const group = this.#state.group(groupId)
+    this.#state.moveCoordinator(group, this.#destination(group.coordinator, nodeId))
+    return group.coordinator
+  }
+
+  /** Its partitions and groups pass to the next running broker. With `failover: false` they wait for a broker to start. */
+  stopBroker(nodeId: number, options: { failover?: boolean } = {}): Promise<void> {
+    return this.#inTurn(async () => {
+      checkKeys(options, ['failover'])
+      const stopped = this.#broker(nodeId).stop()
+      this.#state.transfer(nodeId, options.failover === false ? -1 : this.#state.successorOf(nodeId))
+      await stopped
+    })
+  }
+
+  /** It takes over every partition and group that has no broker. */
+  startBroker(nodeId: number, options: { newPort?: boolean } = {}): Promise<void> {
+    return this.#inTurn(async () => {
+      checkKeys(options, ['newPort'])
+      const broker = this.#broker(nodeId)
+      if (this.#closed) throw new OdradekError('CLOSED', 'The test cluster is closed')
+      if (broker.running) return
+      await broker.start(options.newPort === true || broker.port === 0)
+      this.#state.transfer(-1, nodeId)
+    })
+  }
+
+  /** All of them, or those to one broker or from one client. */
+  dropConnections(only: { nodeId?: number; clientId?: string } = {}): void {
+    checkKeys(only, ['nodeId', 'clientId'])
+    for (const { connections } of only.nodeId === undefined ? this.#state.brokers : [this.#broker(only.nodeId)]) {
+      for (const connection of connections) {
+        if (only.clientId === undefined || only.clientId === connection.clientId) connection.sever()
+      }
+    }
+  }
+
+  evictFetchSessions(): void {
+    for (const { fetchSessions } of this.#state.brokers) fetchSessions.clear()
+  }
+
+  /** Replaces earlier caps. Clients find out when they next connect. */
+  capVersions(maxVersions: MaxVersions): void {
+    checkKeys(maxVersions, Object.keys(services))
+    for (const [name, version] of Object.entries(maxVersions)) checkInteger(name, version, -1, 32_767)
+    this.#state.maxVersions = { ...maxVersions }
+  }
+
+  /** Passes each request of an API (`'*'` for all) to `handler`, or only the next `times`. Returns a function that ends it. */
+  intercept<N extends ApiName>(api: N | '*', handler: Interceptor<N>, options: { times?: number } = {}): () => void {
+    checkKeys(options, ['times'])
+    if (api !== '*' && !Object.hasOwn(services, api)) {
+      throw invalidOption('api', `must be '*' or one of: ${Object.keys(services).join(', ')}`)
+    }
+    const timesLeft = checkInteger('times', options.times ?? Number.MAX_SAFE_INTEGER, 1, Number.MAX_SAFE_INTEGER)
+    const interception = { api, handler, timesLeft } as unknown as Interception
+    this.#dispatcher.interceptions.add(interception)
+    return () => void this.#dispatcher.interceptions.delete(interception)
+  }
+
+  /** Frees every port and timer. Then it rejects if an interceptor ever threw, so that a failed assertion is not lost. */
+  close(): Promise<void> {
+    return this.#inTurn(async () => {
+      this.#closed = true
+      const stopped = this.#state.brokers.map((broker) => broker.stop())
+      for (const { membership } of this.#state.groups.values()) membership?.close()
+      this.#state.changed()
+      await Promise.all(stopped)
+      for (const cause of this.#dispatcher.failures.splice(0)) {
+        throw new OdradekError('HOOK_FAILED', `The test cluster could not answer a request: ${messageOf(cause)}`, {
+          cause,
+        })
+      }
+    })
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  #inTurn(step: () => Promise<void>): Promise<void> {
+    const done = this.#lifecycle.then(step)
+    this.#lifecycle = done.catch(() => {})
+    return done
+  }
+
+  #topic(name: string): Topic {
+    const topic = this.#state.topics.get(name)
+    if (topic) return topic
+    throw new OdradekError('TOPIC_NOT_FOUND', `The test cluster has no topic ${quote(name)}: call createTopic() first`)
+  }
+
+  #log(topic: string, partition: number): PartitionLog {
+    const { partitions } = this.#topic(topic)
+    return partitions[checkInteger('partition', partition, 0, partitions.length - 1)]!.log
+  }
+
+  #broker(nodeId: number): Broker {
+    const { brokers } = this.#state
+    return brokers[checkInteger('nodeId', nodeId, 1, brokers.length) - 1]!
+  }
+
+  #destination(from: number, to = this.#state.successorOf(from)): number {
+    if (to === -1 || this.#broker(to).running) return to
+    throw new OdradekError('INVALID_STATE', `Broker ${to} is stopped: call startBroker(${to}) first`)
+  }
+}
+
+export async function startCluster(options: TestClusterOptions = {}): Promise<TestCluster> {
+  const cluster = new TestCluster(options)
+  try {
+    for (const { nodeId } of cluster.nodes) await cluster.startBroker(nodeId)
+  } catch (error) {
+    await cluster.close()
+    throw error
+  }
+  return cluster
+}
