@@ -1,8 +1,14 @@
 export const SOURCE = 0
 export const SINK = 1
 
-const UNLIMITED = 0x7fffffff
+export const UNLIMITED = 0x7fffffff
 const FIELDS_PER_EDGE = 4
+
+export interface Flow {
+  from: number
+  to: number
+  amount: number
+}
 
 /** Collects a network's nodes and edges, which are numbered as they are added. */
 export class NetworkPlan {
@@ -88,8 +94,15 @@ export class FlowNetwork {
     }
   }
 
-  flowOn(edge: number): number {
-    return this.#room[this.#twin[this.#arcOfEdge[edge]!]!]!
+  /** The edges that carry some flow, in the order they were added. */
+  flows(): Flow[] {
+    const flows: Flow[] = []
+    for (const arc of this.#arcOfEdge) {
+      const twin = this.#twin[arc]!
+      const amount = this.#room[twin]!
+      if (amount > 0) flows.push({ from: this.#head[twin]!, to: this.#head[arc]!, amount })
+    }
+    return flows
   }
 
   /** Adds a unit of capacity to an edge into the sink. What already reaches the sink is never taken back. */

@@ -26,7 +26,7 @@ function checked(result: unknown, input: AssignorInput, failure: (problem: strin
   for (const [memberId, partitions] of result) {
     const share = assignment.get(memberId)
     if (!share) throw failure(`assigned to ${quote(String(memberId))}, which is not the memberId of any member`)
-    if (!Array.isArray(partitions) || !partitions.every(isTopicPartition)) {
+    if (!Array.isArray(partitions) || !Array.from(partitions).every(isTopicPartition)) {
       throw failure(`must give ${quote(memberId)} an array of { topic: string, partition: integer }`)
     }
     for (const partition of partitions) {

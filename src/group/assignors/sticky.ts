@@ -1,6 +1,6 @@
 import { groupBy, partitionKey } from '../../partitions.ts'
 import { type Claim, DISPUTED, settleClaims } from './claims.ts'
-import { FlowNetwork, NetworkPlan, SOURCE } from './flow-network.ts'
+import { type Flow, FlowNetwork, NetworkPlan, SOURCE, UNLIMITED } from './flow-network.ts'
 import {
   bySubscribers,
   type Placement,
@@ -52,12 +52,8 @@ interface Item {
   racks: readonly string[]
 }
 
-/** A node that partitions pass through. Once the flow is known, it deals them out along its exits. */
-interface Junction {
-  node: number
-  items: Item[]
-  exits: { edge: number; to: Junction | Seat }[]
-}
+/** The partitions at each node of a network. */
+type Cargo = Map<number, Item[]>
 
 class Placer {
   readonly placement: Placement
@@ -80,45 +76,50 @@ class Placer {
   place(tier: Tier): void {
     const plan = new NetworkPlan()
     const drains = new Drains(plan, tier)
-    const junctions = tier.pools.flatMap((pool) => this.#route(pool, plan, drains))
+    const cargo: Cargo = new Map()
+    for (const pool of tier.pools) this.#route(pool, plan, drains, cargo)
     const network = new FlowNetwork(plan)
     drains.fillEvenly(network)
-    for (const junction of junctions) this.#deal(junction, network)
+
+    const flowsFrom = groupBy(network.flows(), (flow) => flow.from)
+    const arrived: Cargo = new Map(tier.seats.map((seat) => [drains.nodeOf(seat), []]))
+    for (const [node, items] of cargo) {
+      deal(items, flowsFrom.get(node) ?? [], (item, to) => (cargo.get(to) ?? arrived.get(to)!).push(item))
+    }
+    for (const seat of tier.seats) {
+      for (const { topic, partition } of arrived.get(drains.nodeOf(seat))!) this.placement.get(topic)![partition] = seat
+    }
   }
 
   /**
    * Interchangeable partitions form a lot. A lot's partitions stay with their owner, or reach the pool's members through
-   * the hub of a rack they have a replica in, or through the hub of all racks. Returns the junctions, upstream first.
+   * the hub of a rack they have a replica in, or through the hub of all racks. Nodes enter `cargo` upstream first.
    */
-  #route(pool: Pool, plan: NetworkPlan, drains: Drains): Junction[] {
-    const junction = (items: Item[] = []): Junction => ({ node: plan.addNode(), items, exits: [] })
-    const connect = (from: Junction, to: Junction | Seat, cost = 0): void => {
-      const node = typeof to === 'number' ? drains.nodeOf(to) : to.node
-      from.exits.push({ edge: plan.addEdge(from.node, node, undefined, cost), to })
-    }
-
+  #route(pool: Pool, plan: NetworkPlan, drains: Drains, cargo: Cargo): void {
     const items = this.#itemsOf(pool, drains)
-    const anyRack = junction()
-    const rackHubs = new Map<string | null, Junction>()
-    for (const rack of new Set(items.flatMap((item) => item.racks))) {
-      const hub = junction()
-      rackHubs.set(rack, hub)
-      connect(anyRack, hub)
+    const anyRack = plan.addNode()
+    const racksInUse = new Set<string | null>(items.flatMap((item) => item.racks))
+    const rackHubs = new Map(Array.from(racksInUse, (rack) => [rack, plan.addNode()]))
+    for (const hub of rackHubs.values()) plan.addEdge(anyRack, hub)
+    for (const seat of pool.takers) {
+      plan.addEdge(rackHubs.get(this.#members[seat]!.rack) ?? anyRack, drains.nodeOf(seat))
     }
-    for (const seat of pool.takers) connect(rackHubs.get(this.#members[seat]!.rack) ?? anyRack, seat)
 
-    const alike = groupBy(items, ({ owner, racks }) => (racks.length > 0 ? JSON.stringify([owner, racks]) : owner))
-    const lots = Array.from(alike.values(), (lotItems) => {
-      const lot = junction(lotItems)
-      const { owner, racks } = lotItems[0]!
+    const lots = groupBy(items, ({ owner, racks }) => (racks.length > 0 ? JSON.stringify([owner, racks]) : owner))
+    for (const lot of lots.values()) {
+      const node = plan.addNode()
+      const { owner, racks } = lot[0]!
+      cargo.set(node, lot)
+      plan.addEdge(SOURCE, node, lot.length)
+      if (owner !== NOBODY) {
+        const isLocal = racks.some((rack) => rack === this.#members[owner]!.rack)
+        plan.addEdge(node, drains.nodeOf(owner), UNLIMITED, isLocal ? 0 : 1)
+      }
       const leavingCost = owner === NOBODY ? 0 : this.#moveCost
-      plan.addEdge(SOURCE, lot.node, lotItems.length)
-      if (owner !== NOBODY) connect(lot, owner, racks.some((rack) => rack === this.#members[owner]!.rack) ? 0 : 1)
-      for (const rack of racks) connect(lot, rackHubs.get(rack)!, leavingCost)
-      connect(lot, anyRack, leavingCost + 1)
-      return lot
-    })
-    return [...lots, anyRack, ...rackHubs.values()]
+      for (const rack of racks) plan.addEdge(node, rackHubs.get(rack)!, UNLIMITED, leavingCost)
+      plan.addEdge(node, anyRack, UNLIMITED, leavingCost + 1)
+    }
+    for (const hub of [anyRack, ...rackHubs.values()]) cargo.set(hub, [])
   }
 
   #itemsOf(pool: Pool, drains: Drains): Item[] {
@@ -134,20 +135,15 @@ class Placer {
     }
     return items
   }
+}
 
-  /** Spaces each exit's partitions evenly over the junction's, so that a member gets some of every topic. */
-  #deal({ items, exits }: Junction, network: FlowNetwork): void {
-    const turns: { at: number; to: Junction | Seat }[] = []
-    for (const { edge, to } of exits) {
-      const count = network.flowOn(edge)
-      for (let i = 0; i < count; i++) turns.push({ at: (i + 0.5) / count, to })
-    }
-    turns.sort((a, b) => a.at - b.at)
-    items.sort((a, b) => (a.topic === b.topic ? a.partition - b.partition : a.topic.name < b.topic.name ? -1 : 1))
-    items.forEach((item, index) => {
-      const { to } = turns[index]!
-      if (typeof to === 'number') this.placement.get(item.topic)![item.partition] = to
-      else to.items.push(item)
-    })
+/** Spaces each flow's partitions evenly over the sorted items, so that a member gets some of every topic. */
+function deal(items: Item[], flows: readonly Flow[], send: (item: Item, to: number) => void): void {
+  const turns: { at: number; to: number }[] = []
+  for (const { to, amount } of flows) {
+    for (let i = 0; i < amount; i++) turns.push({ at: (i + 0.5) / amount, to })
   }
+  turns.sort((a, b) => a.at - b.at)
+  items.sort((a, b) => (a.topic === b.topic ? a.partition - b.partition : a.topic.name < b.topic.name ? -1 : 1))
+  items.forEach((item, index) => send(item, turns[index]!.to))
 }
