@@ -1,0 +1,134 @@
+import { isRetriable, OdradekError, quote } from '../errors.ts'
+import { type AnyApi, brokerError, FindCoordinator, type ResponseOf } from '../protocol/index.ts'
+import { backoffMs, closedError, sleep } from '../time.ts'
+import type { Channel, Target } from './channel.ts'
+import type { Cluster } from './cluster.ts'
+import { deadline } from './waiting.ts'
+import type { Body, SendOptions } from './wire.ts'
+
+const BATCHED_SINCE = 4
+const MIN_GAP_MS = 50
+/** A new cluster takes a moment to create its offsets topic, which is worth no warning. */
+const QUIET_ATTEMPTS = 8
+const LOOKUPS_BEFORE_ROTATING = 3
+
+/** A group's coordinator, on a socket of its own: a parked JoinGroup blocks everything behind it. */
+export class Coordinator {
+  readonly #cluster: Cluster
+  readonly #groupId: string
+  readonly #channel: Channel
+  /** Each is called once, with an error unless the coordinator was found. */
+  readonly #waiters = new Set<(error?: unknown) => void>()
+  #known = false
+  #discovering = false
+  #lookupAt = 0
+  /** Since the last response from a coordinator. */
+  #lookups = 0
+
+  constructor(cluster: Cluster, groupId: string) {
+    this.#cluster = cluster
+    this.#groupId = groupId
+    this.#channel = cluster.pool.dedicated()
+  }
+
+  /** `host:port` of the last coordinator found. */
+  get address(): string {
+    return this.#channel.address
+  }
+
+  /** As `Channel.send`, once the coordinator is found. Only `timeoutMs`, if given, limits the wait for that. */
+  async send<A extends AnyApi>(api: A, body: Body<A>, options?: SendOptions): Promise<ResponseOf<A>> {
+    const response = await this.#use(options?.timeoutMs, () => this.#channel.send(api, body, options))
+    this.#lookups = 0
+    return response
+  }
+
+  version(api: AnyApi): Promise<number> {
+    return this.#use(undefined, () => this.#channel.version(api))
+  }
+
+  /** Makes the next request look the coordinator up again. */
+  invalidate(): void {
+    this.#known = false
+  }
+
+  /** Drops the socket. Pending requests reject as retriable, also those that wait for the lookup. */
+  reset(): void {
+    this.#channel.reset()
+    const dropped = new OdradekError('CONNECTION_FAILED', 'The request to the coordinator was withdrawn', {
+      retriable: true,
+    })
+    this.#release(this.#cluster.signal.aborted ? closedError() : dropped)
+  }
+
+  async #use<T>(timeoutMs: number | undefined, request: () => Promise<T>): Promise<T> {
+    try {
+      return await (this.#known ? request() : this.#afterDiscovery(timeoutMs, request))
+    } catch (error) {
+      if (isRetriable(error)) this.invalidate()
+      throw error
+    }
+  }
+
+  #afterDiscovery<T>(timeoutMs: number | undefined, request: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const waiter = (error?: unknown): void => {
+        this.#waiters.delete(waiter)
+        cancel?.()
+        if (error) reject(error)
+        else resolve(request())
+      }
+      const expire = (): void => {
+        const message = `No coordinator for group ${quote(this.#groupId)} was found within ${timeoutMs} ms`
+        waiter(new OdradekError('REQUEST_TIMED_OUT', message, { retriable: true }))
+      }
+      const cancel = timeoutMs === undefined ? undefined : deadline(timeoutMs, expire)
+      this.#waiters.add(waiter)
+      if (!this.#discovering) void this.#discover()
+    })
+  }
+
+  async #discover(): Promise<void> {
+    const cluster = this.#cluster
+    this.#discovering = true
+    try {
+      await cluster.connect()
+      for (let attempt = 0; !this.#known && this.#waiters.size > 0; attempt++) {
+        const waitMs = this.#lookupAt - performance.now()
+        if (waitMs > 0) await sleep(waitMs, cluster.signal)
+        try {
+          // A broker that is cut off from the rest keeps naming the old coordinator.
+          if (++this.#lookups % LOOKUPS_BEFORE_ROTATING === 0) cluster.pool.rotate()
+          this.#channel.moveTo(await this.#lookUp())
+          this.#known = true
+        } catch (error) {
+          if (!isRetriable(error)) throw error
+          if (error.kafkaCode && attempt >= QUIET_ATTEMPTS) cluster.warn(error)
+        }
+        this.#lookupAt = performance.now() + backoffMs(this.#known ? 0 : attempt, MIN_GAP_MS)
+      }
+      this.#discovering = false
+      this.#release()
+    } catch (error) {
+      this.#discovering = false
+      this.#release(error)
+    }
+  }
+
+  async #lookUp(): Promise<Target> {
+    const key = this.#groupId
+    const { response, broker } = await this.#cluster.pool.ask(async (channel) => ({
+      response: await channel.send(FindCoordinator, (version) =>
+        version >= BATCHED_SINCE ? { coordinatorKeys: [key] } : { key },
+      ),
+      broker: channel.address,
+    }))
+    const { errorCode, errorMessage, nodeId, host, port } = response.coordinators[0] ?? response
+    if (errorCode === 0) return { nodeId, host, port }
+    throw brokerError(errorCode, `Finding the coordinator of group ${quote(key)}`, { broker, message: errorMessage })
+  }
+
+  #release(error?: unknown): void {
+    for (const waiter of Array.from(this.#waiters)) waiter(error)
+  }
+}

@@ -1,0 +1,74 @@
+import type { Duplex } from 'node:stream'
+import type { ConnectionOptions as TlsOptions } from 'node:tls'
+import { invalidOption, type OdradekError } from '../errors.ts'
+import { type Address, parseBrokers } from './address.ts'
+import { createMechanism, type SaslOptions } from './sasl/index.ts'
+import type { Mechanism } from './sasl/mechanism.ts'
+import { tlsOptionsByHost } from './tls.ts'
+
+export const MAX_RESPONSE_BYTES = 256 * 1024 * 1024
+export const CONNECT_TIMEOUT_MS = 10_000
+const REQUEST_TIMEOUT_MS = 30_000
+
+/** Makes a stream that takes writes at once. When `tls` is set, the factory must encrypt with those options. */
+export type SocketFactory = (address: { host: string; port: number; tls: TlsOptions | undefined }) => Duplex
+
+export interface TransportOptions {
+  clientId?: string
+  /** `true`, or Node's TLS options. */
+  tls?: boolean | TlsOptions
+  sasl?: SaslOptions
+  connectTimeoutMs?: number
+  requestTimeoutMs?: number
+  /** A larger response is refused with `RESPONSE_TOO_LARGE`. The default is 256 MiB. */
+  maxResponseBytes?: number
+  socketFactory?: SocketFactory
+}
+
+export interface RequestInfo {
+  broker: string
+  /** -1 for a bootstrap address. */
+  nodeId: number
+  api: string
+  apiKey: number
+  version: number
+  correlationId: number
+  durationMs: number
+  /** Of the response. */
+  bytes: number
+  error?: OdradekError
+}
+
+/** What all connections to a cluster share. Secrets live in closures, where `util.inspect` cannot see them. */
+export class Settings {
+  readonly clientId: string
+  readonly connectTimeoutMs: number
+  readonly requestTimeoutMs: number
+  readonly maxResponseBytes: number
+  readonly socketFactory: SocketFactory | undefined
+  readonly sasl: Mechanism | undefined
+  tlsFor: ((host: string) => TlsOptions) | undefined
+  readonly #tlsForbidden: boolean
+
+  constructor(options: TransportOptions) {
+    this.clientId = options.clientId ?? 'odradek'
+    this.connectTimeoutMs = options.connectTimeoutMs ?? CONNECT_TIMEOUT_MS
+    this.requestTimeoutMs = options.requestTimeoutMs ?? REQUEST_TIMEOUT_MS
+    this.maxResponseBytes = options.maxResponseBytes ?? MAX_RESPONSE_BYTES
+    this.socketFactory = options.socketFactory
+    this.sasl = options.sasl === undefined ? undefined : createMechanism(options.sasl)
+    this.#tlsForbidden = options.tls === false
+    if (options.tls !== undefined && options.tls !== false) this.tlsFor = tlsOptionsByHost(options.tls)
+  }
+
+  /** Parses addresses and honours their schemes. Once one has asked for TLS, every later connection uses it. */
+  adopt(brokers: unknown, option: string): Address[] {
+    const { addresses, wantsTls, wantsSasl } = parseBrokers(brokers, option)
+    if (wantsTls && this.#tlsForbidden) {
+      throw invalidOption('tls', `is false, but the scheme in "${option}" asks for TLS. Remove one of the two`)
+    }
+    if (wantsSasl && !this.sasl) throw invalidOption('sasl', `is missing, but the scheme in "${option}" asks for SASL`)
+    if (wantsTls) this.tlsFor ??= tlsOptionsByHost(true)
+    return addresses
+  }
+}

@@ -1,0 +1,51 @@
+import { isIP } from 'node:net'
+import type { ConnectionOptions } from 'node:tls'
+import { invalidOption, messageOf } from '../errors.ts'
+
+const PEM_OPTIONS = ['ca', 'cert', 'key', 'crl'] as const
+/** Those of `tls.connect`, less the ones that say where to connect or how to read. */
+const KNOWN_OPTIONS = new Set<string>([
+  ...PEM_OPTIONS,
+  ...`ALPNProtocols allowPartialTrustChain certificateCompression checkServerIdentity ciphers clientCertEngine dhparam
+    ecdhCurve enableTrace family honorCipherOrder lookup maxVersion minDHSize minVersion passphrase pfx
+    privateKeyEngine privateKeyIdentifier pskCallback rejectUnauthorized requestCert requestOCSP secureContext
+    secureOptions secureProtocol servername session sessionIdContext sessionTimeout sigalgs ticketKeys`.split(/\s+/),
+])
+
+/** Checks the option, and gives the options for the connection to each host. */
+export function tlsOptionsByHost(option: unknown): (host: string) => ConnectionOptions {
+  if (option !== true && (typeof option !== 'object' || option === null || Array.isArray(option))) {
+    throw invalidOption('tls', "must be true, false or an object of Node's TLS options")
+  }
+  const given: ConnectionOptions = Object.fromEntries(Object.entries(option).filter(([, value]) => value !== undefined))
+  for (const name of Object.keys(given)) {
+    if (!KNOWN_OPTIONS.has(name)) {
+      throw invalidOption(`tls.${name}`, 'is unknown. The usual ones are ca, cert, key, passphrase and pfx')
+    }
+  }
+  for (const name of PEM_OPTIONS) {
+    const texts = [given[name]].flat().filter((item) => typeof item === 'string' || Buffer.isBuffer(item))
+    if (texts.some((text) => !text.includes('-----BEGIN'))) {
+      throw invalidOption(`tls.${name}`, 'must be PEM text. If it is a file name, pass readFileSync(name)')
+    }
+  }
+  const secureContext = given.secureContext ?? createContext(given)
+  return (host) => ({
+    // Explicit, so that NODE_TLS_REJECT_UNAUTHORIZED does not turn verification off.
+    rejectUnauthorized: true,
+    // RFC 6066 allows neither an address nor a trailing dot.
+    ...(isIP(host) ? {} : { servername: host.replace(/\.$/, '') }),
+    ...given,
+    secureContext,
+  })
+}
+
+function createContext(options: ConnectionOptions): ConnectionOptions['secureContext'] {
+  try {
+    return process.getBuiltinModule('node:tls').createSecureContext(options)
+  } catch (error) {
+    // Node's argument errors end with the value, which may be a passphrase.
+    const reason = messageOf(error).replace(/\.? Received .*/, '')
+    throw invalidOption('tls', `cannot be used: ${reason}. Check the key, its passphrase and the certificate`)
+  }
+}
