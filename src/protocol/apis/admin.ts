@@ -50,7 +50,7 @@ export const DeleteTopics = api({
   flexibleSince: 4,
   clientThrottlesSince: 2,
   request: {
-    topics: field(list({ name: field(nullable(string), { default: null }), topicId: uuid }), { since: 6 }),
+    topics: field(list({ name: field(nullable(string), { default: null }), topicId: field(uuid) }), { since: 6 }),
     topicNames: field(array(string), { until: 5, ignorable: true }),
     timeoutMs: int32,
   },
