@@ -1,0 +1,323 @@
+// KIP-848 and share groups. One request does everything: it joins (epoch 0), carries changes of subscription,
+// brings the broker's assignment, and reports what the member may still be working on.
+import type { OdradekError } from '../errors.ts'
+import { groupBy, partitionKey } from '../partitions.ts'
+import { backoffMs } from '../time.ts'
+import { type Dialect, LEAVE_EPOCH } from './dialects.ts'
+import {
+  type Answer,
+  type CommitGate,
+  type Effect,
+  type Event,
+  type GroupHeartbeatRequest,
+  type Identity,
+  type Machine,
+  type MemberInfo,
+  type MemberOptions,
+  type PartitionsById,
+  type Request,
+  sameTopics,
+  type TopicView,
+} from './machine.ts'
+import { type OwnedPartition, Ownership, without } from './ownership.ts'
+import { instanceIdTaken, instanceIdUnreleased, membershipLost, sessionExpired } from './problems.ts'
+
+const JOIN_EPOCH = 0
+/** How long past a session a crashed holder of the instance id may take to be removed. */
+const RELEASE_GRACE_MS = 5000
+
+export class HeartbeatMachine implements Machine {
+  readonly awaitsMemberId = false
+  readonly #options: MemberOptions
+  readonly #dialect: Dialect
+  readonly #view: TopicView
+  readonly #random: () => number
+  readonly #ownership = new Ownership()
+  #effects: Effect[] = []
+  #now = 0
+
+  #topics: readonly string[] | undefined
+  #suspended = false
+  #frozen = false
+  #left = false
+
+  #memberId: string
+  #epoch = JOIN_EPOCH
+  /** Whether the broker may know this member, and so should hear that it leaves. */
+  #introduced = false
+  /** When the last answered heartbeat was sent. The coordinator's own timer started no earlier. */
+  #provedAt = 0
+  #commitsRefused = false
+  #unreleasedSince: number | undefined
+
+  #assignment: PartitionsById[] = []
+  /** The part of the assignment whose topic names are known. */
+  #target: readonly OwnedPartition[] | undefined
+  #unresolved = false
+
+  #beat: { request: GroupHeartbeatRequest; sentAt: number } | undefined
+  #beatAt = 0
+  #failures = 0
+  /** Heartbeats since the last change. The broker cannot push, and one change is often followed by another. */
+  #quietBeats = 0
+  /** What the broker has been told; undefined when that is in doubt. */
+  #told: { topics: readonly string[]; owned: string } | undefined
+
+  constructor(options: MemberOptions, dialect: Dialect, memberId: string, view: TopicView, random: () => number) {
+    this.#options = options
+    this.#dialect = dialect
+    this.#memberId = memberId
+    this.#view = view
+    this.#random = random
+  }
+
+  get info(): MemberInfo {
+    return {
+      state: this.#state,
+      memberId: this.#memberId,
+      generation: this.#epoch,
+      assignor: this.#options.serverAssignor ?? null,
+      leaderId: null,
+      lastHeartbeatAt: this.#provedAt,
+    }
+  }
+
+  get #state(): MemberInfo['state'] {
+    if (this.#left) return 'left'
+    if (this.#suspended) return 'suspended'
+    if (this.#epoch === JOIN_EPOCH && this.#topics?.length !== 0) return 'joining'
+    return this.#ownership.settled && !this.#unresolved ? 'stable' : 'rebalancing'
+  }
+
+  get commitGate(): CommitGate {
+    if (this.#epoch !== JOIN_EPOCH) return this.#commitsRefused ? 'wait' : 'open'
+    return this.#beat || this.#mayBeat ? 'wait' : 'closed'
+  }
+
+  get sessionEndsAt(): number {
+    return this.#epoch === JOIN_EPOCH ? Infinity : this.#provedAt + this.#options.sessionTimeoutMs
+  }
+
+  awaits(request: Request): boolean {
+    return request === this.#beat?.request
+  }
+
+  deadline(): number {
+    return Math.min(this.sessionEndsAt, this.#mayBeat ? this.#beatAt : Infinity)
+  }
+
+  step(event: Event, now: number): Effect[] {
+    if (this.#left) return []
+    const effects: Effect[] = []
+    this.#effects = effects
+    this.#now = now
+    if (now >= this.sessionEndsAt && event.type !== 'leave') {
+      this.#lose(sessionExpired(this.#options))
+      effects.push({ type: 'rediscover' })
+    }
+    this.#handle(event)
+    // Brokers refuse a join with no topics. Until there are some, the assignment is known without asking.
+    if (this.#epoch === JOIN_EPOCH && this.#topics?.length === 0 && !this.#suspended) this.#resolve()
+    if (!this.#frozen) this.#ownership.advance(effects)
+    if (this.#mayBeat && (now >= this.#beatAt || this.#hasNews())) this.#sendHeartbeat()
+    return effects
+  }
+
+  get #mayBeat(): boolean {
+    if (this.#beat) return false
+    if (this.#epoch !== JOIN_EPOCH) return true
+    return Boolean(this.#topics?.length) && !this.#frozen && !this.#suspended && this.#ownership.settled
+  }
+
+  #handle(event: Event): void {
+    switch (event.type) {
+      case 'subscribe':
+        if (this.#topics && sameTopics(this.#topics, event.topics)) break
+        this.#topics = event.topics
+        this.#quietBeats = 0
+        break
+      case 'answer':
+        if (event.request === this.#beat?.request) this.#onAnswer(event.answer, this.#beat.sentAt)
+        break
+      case 'commitRefused':
+        this.#onCommitRefused(event.identity)
+        break
+      case 'metadata':
+        if (this.#unresolved) this.#resolve()
+        break
+      case 'listenerDone':
+        this.#ownership.listenerDone()
+        break
+      case 'suspend':
+        this.#suspended = true
+        this.#lose()
+        this.#sayFarewell(LEAVE_EPOCH)
+        break
+      case 'resume':
+        this.#suspended = false
+        break
+      case 'freeze':
+        this.#frozen = true
+        break
+      case 'leave':
+        this.#left = this.#frozen = true
+        this.#reset()
+        this.#sayFarewell(this.#dialect.closingEpoch(this.#options))
+        break
+      case 'tick':
+    }
+  }
+
+  /** The next heartbeat brings a newer epoch or the news that membership is gone. */
+  #onCommitRefused({ generation }: Identity): void {
+    if (generation !== this.#epoch) return
+    this.#commitsRefused = true
+    if (this.#failures === 0) this.#beatAt = this.#now
+  }
+
+  /**
+   * The broker hands over whatever this leaves out. So it covers all that the listener holds, and all that it
+   * may be given before the answer comes.
+   */
+  #claimed(): PartitionsById[] {
+    if (!this.#dialect.reportsOwnership) return []
+    const assigned = this.#assignment.flatMap(({ topicId, partitions }) => {
+      return partitions.map((partition) => ({ topicId, partition }))
+    })
+    const byId = groupBy([...assigned, ...this.#ownership.held], ({ topicId }) => topicId ?? '')
+    return Array.from(byId, ([topicId, claims]) => ({
+      topicId,
+      partitions: [...new Set(claims.map(({ partition }) => partition))].sort((a, b) => a - b),
+    })).sort((a, b) => (a.topicId < b.topicId ? -1 : 1))
+  }
+
+  #hasNews(): boolean {
+    if (!this.#told) return false
+    return this.#told.topics !== this.#topics || this.#told.owned !== JSON.stringify(this.#claimed())
+  }
+
+  #sendHeartbeat(): void {
+    const owned = this.#claimed()
+    const telling = { topics: this.#topics ?? [], owned: JSON.stringify(owned) }
+    const request: GroupHeartbeatRequest = {
+      type: 'groupHeartbeat',
+      memberId: this.#memberId,
+      generation: this.#epoch,
+      full: !this.#told,
+      topics: telling.topics === this.#told?.topics ? null : telling.topics,
+      owned: telling.owned === this.#told?.owned ? null : owned,
+    }
+    this.#told = telling
+    this.#introduced = true
+    this.#beat = { request, sentAt: this.#now }
+    this.#effects.push({ type: 'send', request })
+  }
+
+  #onAnswer(answer: Answer, sentAt: number): void {
+    this.#beat = undefined
+    if (answer.type === 'failed') return this.#onError(answer.error)
+    if (answer.type !== 'beat') return
+    const { sessionTimeoutMs } = this.#options
+    // An answer to a join that took a whole session proves nothing about the present.
+    if (this.#now >= sentAt + sessionTimeoutMs) return this.#reset()
+
+    this.#memberId = answer.memberId || this.#memberId
+    this.#epoch = answer.epoch
+    this.#provedAt = sentAt
+    this.#failures = 0
+    this.#commitsRefused = false
+    this.#unreleasedSince = undefined
+    this.#effects.push({ type: 'heartbeat' })
+    if (answer.assignment) this.#assignment = answer.assignment
+    if (answer.assignment || this.#unresolved) this.#resolve()
+    if (this.#unresolved) this.#effects.push({ type: 'refreshMetadata' })
+    const intervalMs = Math.max(50, Math.min(answer.intervalMs, sessionTimeoutMs / 3))
+    this.#beatAt = this.#now + backoffMs(this.#quietBeats++, 50, intervalMs, this.#random)
+  }
+
+  #resolve(): void {
+    // A deleted topic vanishes from metadata before it leaves the assignment.
+    const heldNames = new Map(this.#ownership.held.map(({ topicId, topic }) => [topicId, topic]))
+    const byName = new Map<string, OwnedPartition>()
+    this.#unresolved = false
+    for (const { topicId, partitions } of this.#assignment) {
+      const current = this.#view.topicById(topicId)?.name
+      const topic = current ?? heldNames.get(topicId)
+      if (topic === undefined) this.#unresolved ||= partitions.length > 0
+      else {
+        for (const partition of partitions) {
+          const key = partitionKey({ topic, partition })
+          if (current !== undefined || !byName.has(key)) byName.set(key, { topic, partition, topicId })
+        }
+      }
+    }
+    const target = [...byName.values()]
+    if (target.length === this.#target?.length && without(target, this.#target).length === 0) return
+    if (this.#ownership.settled) this.#effects.push({ type: 'rebalancing' })
+    this.#target = target
+    this.#quietBeats = 0
+    this.#ownership.aim(target)
+  }
+
+  #onError(error: OdradekError): void {
+    this.#told = undefined
+    this.#beatAt = this.#now + backoffMs(this.#failures++, 50, 1000, this.#random)
+    switch (error.kafkaCode) {
+      case 'FENCED_MEMBER_EPOCH':
+      case 'UNKNOWN_MEMBER_ID':
+        return this.#lose(membershipLost(this.#options, error))
+      case 'UNRELEASED_INSTANCE_ID':
+        return this.#onUnreleased(error)
+      case 'FENCED_INSTANCE_ID':
+        this.#lose()
+        this.#introduced = false
+        return this.#fail(instanceIdTaken(this.#options, error))
+      case 'GROUP_ID_NOT_FOUND':
+        // To a member that had joined, this means that the group was deleted after its session ended.
+        return this.#epoch === JOIN_EPOCH ? this.#fail(error) : this.#lose(membershipLost(this.#options, error))
+      default:
+        if (!error.retriable) this.#fail(error)
+    }
+  }
+
+  /** The broker cannot tell a restart after a crash from a duplicate. Only the duplicate outlasts a session. */
+  #onUnreleased(error: OdradekError): void {
+    if (this.#unreleasedSince === undefined) {
+      this.#unreleasedSince = this.#now
+      this.#effects.push({ type: 'warn', error: instanceIdUnreleased(this.#options, error) })
+    } else if (this.#now - this.#unreleasedSince > this.#options.sessionTimeoutMs + RELEASE_GRACE_MS) {
+      this.#fail(instanceIdTaken(this.#options, error))
+    }
+  }
+
+  #lose(reason?: OdradekError): void {
+    const heldAny = this.#ownership.held.length > 0
+    this.#ownership.loseAll(this.#effects)
+    if (reason && heldAny) this.#effects.push({ type: 'warn', error: reason })
+    this.#reset()
+  }
+
+  #reset(): void {
+    this.#epoch = JOIN_EPOCH
+    this.#assignment = []
+    this.#beat = this.#told = this.#target = undefined
+    this.#unresolved = false
+    this.#quietBeats = 0
+    if (this.#failures === 0) this.#beatAt = this.#now
+  }
+
+  #sayFarewell(generation: number): void {
+    if (!this.#introduced) return
+    this.#introduced = false
+    this.#effects.push({
+      type: 'farewell',
+      request: { type: 'groupHeartbeat', memberId: this.#memberId, generation, full: false, topics: null, owned: null },
+    })
+  }
+
+  /** Heartbeats go on until `leave`, so that what is done can still be committed. */
+  #fail(error: OdradekError): void {
+    this.#frozen = true
+    this.#effects.push({ type: 'fatal', error })
+  }
+}

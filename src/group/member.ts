@@ -1,0 +1,236 @@
+import { randomBytes } from 'node:crypto'
+import type { Cluster, Coordinator } from '../cluster/index.ts'
+import { messageOf, OdradekError } from '../errors.ts'
+import type { TopicPartition } from '../partitions.ts'
+import { type Deferred, deferred, MAX_DELAY_MS } from '../time.ts'
+import { ClassicMachine } from './classic.ts'
+import { dialects } from './dialects.ts'
+import { HeartbeatMachine } from './heartbeat.ts'
+import type {
+  Answer,
+  CommitGate,
+  Effect,
+  Event,
+  Identity,
+  Machine,
+  MemberInfo,
+  MemberOptions,
+  Request,
+} from './machine.ts'
+import { explained } from './problems.ts'
+import { Transport } from './transport.ts'
+
+/** `assign`, `revoke` and `lose` never overlap each other and must not reject. Heartbeats go on while they run. */
+export interface MemberListener {
+  /** After every completed rebalance, even one that adds nothing. */
+  assign(added: TopicPartition[]): Promise<void>
+  /** Drain, commit and release. The partitions move on when this resolves. */
+  revoke(partitions: TopicPartition[]): Promise<void>
+  /** At the moment when all ownership is known or presumed lost, even during `assign` or `revoke`. */
+  fenced(): void
+  /** After `fenced`, once pending calls have ended. */
+  lose(partitions: TopicPartition[]): Promise<void>
+  warn(error: OdradekError): void
+  /** The member takes part in no further rebalance. `fenced` comes first if ownership is gone. */
+  fatal(error: OdradekError): void
+  rebalancing?(): void
+  heartbeat?(): void
+}
+
+/** Leaving only spares the group a wait, so it may not hold up a shutdown for long. */
+const LEAVE_TIMEOUT_MS = 2000
+
+/** Drives a membership machine: gives it the time, and carries out its effects. */
+export class Member {
+  readonly options: MemberOptions
+  readonly #cluster: Cluster
+  readonly #listener: MemberListener
+  readonly #machine: Machine
+  readonly #transport: Transport
+  #unwatch: (() => void) | undefined
+  #timer: NodeJS.Timeout | undefined
+  #timerAt = Infinity
+  #stepped: Deferred<void> | undefined
+  #farewell: Promise<unknown> = Promise.resolve()
+  #leaving: Promise<void> | undefined
+  #failed = false
+
+  constructor(cluster: Cluster, coordinator: Coordinator, options: MemberOptions, listener: MemberListener) {
+    this.options = options
+    this.#cluster = cluster
+    this.#listener = listener
+    this.#transport = new Transport(cluster, coordinator, options, (error) => listener.warn(error))
+    const { protocol } = options
+    const random = (): number => Math.random()
+    // Share sessions parse the member id as one of Kafka's UUIDs.
+    this.#machine =
+      protocol === 'classic'
+        ? new ClassicMachine(options, cluster.metadata, random)
+        : new HeartbeatMachine(
+            options,
+            dialects[protocol],
+            randomBytes(16).toString('base64url'),
+            cluster.metadata,
+            random,
+          )
+  }
+
+  get info(): MemberInfo {
+    return this.#machine.info
+  }
+
+  /** The first call starts joining. The list may be empty, or name topics that do not exist yet. */
+  subscribe(topics: readonly string[]): void {
+    if (this.#leaving || this.#cluster.signal.aborted) return
+    const { metadata, signal } = this.#cluster
+    metadata.watch(this, topics)
+    if (topics.some((topic) => !metadata.topic(topic))) metadata.requestRefresh()
+    if (!this.#unwatch) {
+      this.#unwatch = metadata.onChange(() => this.#dispatch({ type: 'metadata' }))
+      signal.addEventListener('abort', () => this.#dispatch({ type: 'leave' }), { once: true })
+      this.#transport.warmUp()
+    }
+    this.#dispatch({ type: 'subscribe', topics: [...new Set(topics)].sort() })
+  }
+
+  /** False, after calling `fenced`, if the session may have expired before its timer could fire. */
+  checkSession(now: number): boolean {
+    if (now < this.#machine.sessionEndsAt) return true
+    this.#dispatch({ type: 'tick' }, Math.max(now, performance.now()))
+    return false
+  }
+
+  /** Gives everything up and leaves the group at once, until `resume`. */
+  suspend(): void {
+    this.#dispatch({ type: 'suspend' })
+  }
+
+  resume(): void {
+    this.#dispatch({ type: 'resume' })
+  }
+
+  /** Keeps the generation for the last commits. A join in flight completes; no other join or listener call starts. */
+  freeze(): void {
+    this.#dispatch({ type: 'freeze' })
+  }
+
+  /** Calls no listener, and never rejects. */
+  leave(): Promise<void> {
+    this.#leaving ??= this.#leave()
+    return this.#leaving
+  }
+
+  /** @internal */
+  get commitGate(): CommitGate {
+    return this.#machine.commitGate
+  }
+
+  /** @internal */
+  commitRefused(identity: Identity, error: OdradekError): void {
+    this.#dispatch({ type: 'commitRefused', identity, error })
+  }
+
+  /** Resolves after the machine's next step. @internal */
+  nextStep(): Promise<void> {
+    this.#stepped ??= deferred()
+    return this.#stepped.promise
+  }
+
+  async #leave(): Promise<void> {
+    const patience = deferred<'over'>()
+    const timer = setTimeout(() => patience.resolve('over'), LEAVE_TIMEOUT_MS)
+    if (this.#machine.awaitsMemberId) this.freeze()
+    while (this.#machine.awaitsMemberId && (await Promise.race([this.nextStep(), patience.promise])) !== 'over');
+    this.#dispatch({ type: 'leave' })
+    this.#unwatch?.()
+    await Promise.race([this.#farewell, patience.promise])
+    clearTimeout(timer)
+  }
+
+  #dispatch(event: Event, now = performance.now()): void {
+    const effects = this.#machine.step(event, now)
+    this.#arm(now)
+    this.#stepped?.resolve()
+    this.#stepped = undefined
+    for (const effect of effects) this.#carryOut(effect)
+  }
+
+  #arm(now: number): void {
+    const deadline = this.#machine.deadline()
+    if (deadline === this.#timerAt) return
+    clearTimeout(this.#timer)
+    this.#timerAt = deadline
+    if (deadline === Infinity) return
+    const fire = (): void => {
+      this.#timerAt = Infinity
+      this.#dispatch({ type: 'tick' })
+    }
+    this.#timer = setTimeout(fire, Math.min(MAX_DELAY_MS, Math.max(1, Math.ceil(deadline - now))))
+  }
+
+  #carryOut(effect: Effect): void {
+    switch (effect.type) {
+      case 'send':
+        return this.#own(this.#send(effect.request))
+      case 'farewell':
+        this.#farewell = this.#transport.perform(effect.request, (body) => body).catch(() => {})
+        return
+      case 'hangUp':
+      case 'rediscover':
+        return this.#transport[effect.type]()
+      case 'refreshMetadata':
+        return this.#cluster.metadata.requestRefresh()
+      default:
+        if (!this.#leaving) this.#notify(effect)
+    }
+  }
+
+  #notify(effect: Effect): void {
+    switch (effect.type) {
+      case 'assign':
+      case 'revoke':
+      case 'lose':
+        return this.#own(
+          this.#listener[effect.type](effect.partitions).then(() => this.#dispatch({ type: 'listenerDone' })),
+        )
+      case 'fenced':
+      case 'rebalancing':
+      case 'heartbeat':
+        return this.#listener[effect.type]?.()
+      case 'warn':
+        return this.#listener.warn(effect.error)
+      case 'fatal':
+        return this.#fail(explained(this.options, effect.error))
+      default:
+    }
+  }
+
+  async #send(request: Request): Promise<void> {
+    const guard = <T>(body: T): T => {
+      if (this.#machine.awaits(request)) return body
+      throw new OdradekError('INVALID_STATE', 'The request went out of date before it could be sent')
+    }
+    const answer = await this.#transport
+      .perform(request, guard)
+      .catch((error: unknown): Answer => ({ type: 'failed', error: asOdradekError(error) }))
+    this.#dispatch({ type: 'answer', request, answer })
+  }
+
+  #own(work: Promise<void>): void {
+    work.catch((error: unknown) => {
+      this.freeze()
+      this.#fail(asOdradekError(error))
+    })
+  }
+
+  #fail(error: OdradekError): void {
+    if (this.#failed) return
+    this.#failed = true
+    this.#listener.fatal(error)
+  }
+}
+
+function asOdradekError(cause: unknown): OdradekError {
+  if (cause instanceof OdradekError) return cause
+  return new OdradekError('INTERNAL', `Group membership failed: ${messageOf(cause)}. Please report this`, { cause })
+}

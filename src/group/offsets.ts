@@ -1,0 +1,226 @@
+import type { Cluster, Coordinator } from '../cluster/index.ts'
+import { isRetriable, OdradekError, quote } from '../errors.ts'
+import { byTopic, partitionKey, type TopicPartition } from '../partitions.ts'
+import { brokerError, KafkaCode, OffsetCommit, OffsetFetch, type RequestInput, ZERO_UUID } from '../protocol/index.ts'
+import { backoffMs, closedError, sleep } from '../time.ts'
+import type { Identity } from './machine.ts'
+import type { Member } from './member.ts'
+import { abortable, check, persist } from './retry.ts'
+
+export interface OffsetToCommit extends TopicPartition {
+  /** The next offset to read. */
+  offset: bigint
+  leaderEpoch: number
+  metadata?: string | null
+  /** Of the topic that the offset belongs to, so that it is never stored for a recreated one. */
+  topicId?: string
+}
+
+export interface CommittedOffset extends TopicPartition {
+  offset: bigint
+  leaderEpoch: number
+  metadata: string | null
+}
+
+const NON_MEMBER: Identity = { memberId: '', generation: -1 }
+const LAST_VERSION_BY_NAME = 9
+const MEMBER_EPOCH_VERSION = 9
+const REQUIRE_STABLE_VERSION = 7
+const GROUP_LIST_VERSION = 8
+
+/** Codes that are about who commits, not about what. */
+const MEMBERSHIP_CODES: readonly number[] = [
+  KafkaCode.REBALANCE_IN_PROGRESS,
+  KafkaCode.ILLEGAL_GENERATION,
+  KafkaCode.UNKNOWN_MEMBER_ID,
+  KafkaCode.STALE_MEMBER_EPOCH,
+  KafkaCode.FENCED_MEMBER_EPOCH,
+  KafkaCode.FENCED_INSTANCE_ID,
+]
+const NO_SUCH_TOPIC_CODES: readonly number[] = [KafkaCode.UNKNOWN_TOPIC_OR_PARTITION, KafkaCode.UNKNOWN_TOPIC_ID]
+
+/** One call of `commit`, over all its attempts. */
+interface Commit {
+  collect: () => OffsetToCommit[]
+  signal: AbortSignal
+  stored: Map<string, OffsetToCommit>
+  /** Partitions that no longer exist. */
+  gone: Set<string>
+  lastError?: OdradekError
+}
+
+/** A group's committed offsets. Without a member, it commits from outside, which only an empty group allows. */
+export class GroupOffsets {
+  readonly #cluster: Cluster
+  readonly #coordinator: Coordinator
+  readonly #groupId: string
+  readonly #member: Member | undefined
+  readonly #cannotCommit: string
+  #queue: Promise<unknown> = Promise.resolve()
+
+  constructor(cluster: Cluster, coordinator: Coordinator, groupId: string, member?: Member) {
+    this.#cluster = cluster
+    this.#coordinator = coordinator
+    this.#groupId = groupId
+    this.#member = member
+    this.#cannotCommit = `Cannot commit to group ${quote(groupId)}`
+  }
+
+  /**
+   * Runs in call order and resolves with what was stored, which leaves out partitions that no longer exist.
+   * `collect` is asked before every attempt, so that a retry never commits for a partition that has moved on.
+   */
+  commit(collect: () => OffsetToCommit[], signal: AbortSignal = this.#cluster.signal): Promise<OffsetToCommit[]> {
+    const commit: Commit = { collect, signal, stored: new Map(), gone: new Set() }
+    const result = this.#queue.then(() => this.#commit(commit))
+    this.#queue = result.catch(() => {})
+    return abortable(result, signal, () => this.#givenUp(commit))
+  }
+
+  /** Only partitions that have a commit come back. With no list, all of the group's do. */
+  async fetch(partitions?: readonly TopicPartition[], signal = this.#cluster.signal): Promise<CommittedOffset[]> {
+    if (partitions?.length === 0) return []
+    return abortable(
+      persist(() => this.#fetch(partitions), this.#cluster.signal, signal),
+      signal,
+      closedError,
+    )
+  }
+
+  async #commit(commit: Commit): Promise<OffsetToCommit[]> {
+    let failures = 0
+    while (!commit.signal.aborted) {
+      const offsets = commit.collect().filter((offset) => {
+        return !commit.gone.has(partitionKey(offset)) && !this.#recreated(offset)
+      })
+      if (offsets.length === 0) return [...commit.stored.values()]
+      const gate = this.#member?.commitGate ?? 'open'
+      if (gate === 'closed')
+        throw this.#failed('this member holds no valid place in it. The records will be read again', commit.lastError)
+      if (gate === 'wait') await this.#member?.nextStep()
+      else if (await this.#attempt(commit, offsets)) return [...commit.stored.values()]
+      else if (failures++ > 0) await sleep(backoffMs(failures - 2), this.#cluster.signal)
+    }
+    throw this.#givenUp(commit)
+  }
+
+  /** True when nothing is left to retry. */
+  async #attempt(commit: Commit, offsets: OffsetToCommit[]): Promise<boolean> {
+    const { memberId, generation } = this.#member?.info ?? NON_MEMBER
+    const identity = { memberId, generation }
+    try {
+      const codes = await this.#send(offsets, identity, commit)
+      const refusals = offsets.flatMap((offset) => {
+        const code = codes.get(partitionKey(offset)) ?? KafkaCode.UNKNOWN_SERVER_ERROR
+        if (code === KafkaCode.NONE) commit.stored.set(partitionKey(offset), offset)
+        return code === KafkaCode.NONE ? [] : { offset, code }
+      })
+      if (refusals.some(({ code }) => NO_SUCH_TOPIC_CODES.includes(code))) await this.#cluster.metadata.refresh()
+      for (const { offset, code } of refusals) {
+        if (NO_SUCH_TOPIC_CODES.includes(code) && (this.#missing(offset) || this.#recreated(offset))) {
+          commit.gone.add(partitionKey(offset))
+        } else if (MEMBERSHIP_CODES.includes(code)) {
+          commit.lastError = brokerError(code, this.#cannotCommit)
+          if (!this.#member)
+            throw this.#failed('it has running members. Stop them, or subscribe with "topics"', commit.lastError)
+          this.#member.commitRefused(identity, commit.lastError)
+          return false
+        } else {
+          const { topic, partition } = offset
+          const what = `${this.#cannotCommit} for ${quote(partitionKey(offset))}`
+          check(this.#coordinator, code, what, { topic, partition, offset: offset.offset })
+        }
+      }
+      return true
+    } catch (error) {
+      if (!isRetriable(error)) throw error
+      commit.lastError = error
+      return false
+    }
+  }
+
+  /** Gives the error code of each partition. */
+  async #send(offsets: OffsetToCommit[], identity: Identity, commit: Commit): Promise<Map<string, number>> {
+    const options = this.#member?.options
+    const topics = byTopic(offsets, (name, group) => ({
+      name,
+      topicId: group[0]?.topicId ?? ZERO_UUID,
+      partitions: group.map(({ partition, offset, leaderEpoch, metadata }) => ({
+        partitionIndex: partition,
+        committedOffset: offset,
+        committedLeaderEpoch: leaderEpoch,
+        committedMetadata: metadata ?? '',
+      })),
+    }))
+    const body = (): RequestInput<typeof OffsetCommit> => {
+      if (commit.signal.aborted) throw this.#givenUp(commit)
+      return {
+        groupId: this.#groupId,
+        generationIdOrMemberEpoch: identity.generation,
+        memberId: identity.memberId,
+        groupInstanceId: options?.instanceId ?? null,
+        topics,
+      }
+    }
+    const response = await this.#coordinator.send(OffsetCommit, body, {
+      minVersion: options?.protocol === 'consumer' ? MEMBER_EPOCH_VERSION : undefined,
+      maxVersion: topics.some(({ topicId }) => topicId === ZERO_UUID) ? LAST_VERSION_BY_NAME : undefined,
+    })
+    const names = new Map(topics.map(({ topicId, name }) => [topicId, name]))
+    return new Map(
+      response.topics.flatMap(({ name, topicId, partitions }) => {
+        const topic = name || (names.get(topicId) ?? '')
+        return partitions.map(({ partitionIndex: partition, errorCode }) => [
+          partitionKey({ topic, partition }),
+          errorCode,
+        ])
+      }),
+    )
+  }
+
+  async #fetch(partitions: readonly TopicPartition[] | undefined): Promise<CommittedOffset[]> {
+    const groupId = this.#groupId
+    const nested = (name: string, group: TopicPartition[]) => {
+      return { name, partitionIndexes: group.map(({ partition }) => partition) }
+    }
+    const topics = partitions ? byTopic(partitions, nested) : null
+    // Without require_stable, a transaction's pending commit would show as the older offset (KIP-447).
+    const body = (version: number): RequestInput<typeof OffsetFetch> => ({
+      ...(version < GROUP_LIST_VERSION ? { groupId, topics } : { groups: [{ groupId, topics }] }),
+      requireStable: version >= REQUIRE_STABLE_VERSION,
+    })
+    const response = await this.#coordinator.send(OffsetFetch, body, { maxVersion: LAST_VERSION_BY_NAME })
+    const group = response.groups[0] ?? response
+    const what = `Cannot read the offsets of group ${quote(groupId)}`
+    check(this.#coordinator, group.errorCode, what)
+
+    const committed: CommittedOffset[] = []
+    for (const { name: topic, partitions: answers } of group.topics) {
+      for (const { partitionIndex: partition, committedOffset: offset, errorCode, ...rest } of answers) {
+        if (NO_SUCH_TOPIC_CODES.includes(errorCode) && this.#missing({ topic, partition })) continue
+        check(this.#coordinator, errorCode, what, { topic, partition })
+        if (offset < 0n) continue
+        committed.push({ topic, partition, offset, leaderEpoch: rest.committedLeaderEpoch, metadata: rest.metadata })
+      }
+    }
+    return committed
+  }
+
+  #missing(partition: TopicPartition): boolean {
+    return this.#cluster.metadata.partition(partition) === undefined
+  }
+
+  #recreated({ topic, topicId = ZERO_UUID }: OffsetToCommit): boolean {
+    const currentId = this.#cluster.metadata.topic(topic)?.id ?? ZERO_UUID
+    return topicId !== ZERO_UUID && currentId !== ZERO_UUID && topicId !== currentId
+  }
+
+  #givenUp({ lastError }: Commit): OdradekError {
+    if (this.#cluster.signal.aborted) return closedError()
+    return this.#failed('its coordinator did not accept the offsets in time. The records may be read again', lastError)
+  }
+
+  #failed(reason: string, cause: OdradekError | undefined): OdradekError {
+    return new OdradekError('COMMIT_FAILED', `${this.#cannotCommit}: ${reason}`, { cause, kafkaCode: cause?.kafkaCode })
+  }
+}

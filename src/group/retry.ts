@@ -1,0 +1,45 @@
+import type { Coordinator } from '../cluster/index.ts'
+import { isRetriable } from '../errors.ts'
+import { brokerError, KafkaCode } from '../protocol/index.ts'
+import { backoffMs, sleep } from '../time.ts'
+
+const LOOK_ELSEWHERE: readonly number[] = [
+  KafkaCode.NOT_COORDINATOR,
+  KafkaCode.COORDINATOR_NOT_AVAILABLE,
+  KafkaCode.REQUEST_TIMED_OUT,
+]
+
+/** Throws a response's error code, and forgets a coordinator that says it is none. */
+export function check(
+  coordinator: Coordinator,
+  code: number,
+  what: string,
+  details?: Parameters<typeof brokerError>[2],
+): void {
+  if (code === KafkaCode.NONE) return
+  if (LOOK_ELSEWHERE.includes(code)) coordinator.invalidate()
+  throw brokerError(code, what, details)
+}
+
+/** Stops waiting for `work` when `signal` aborts. The work itself goes on. */
+export function abortable<T>(work: Promise<T>, signal: AbortSignal, reason: () => Error): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(reason())
+    if (signal.aborted) abort()
+    else signal.addEventListener('abort', abort, { once: true })
+    work.finally(() => signal.removeEventListener('abort', abort)).then(resolve, reject)
+  })
+}
+
+/** Repeats `attempt` with backoff while it fails in a retriable way. `stop` is only noticed between attempts. */
+export async function persist<T>(attempt: () => Promise<T>, signal: AbortSignal, stop?: AbortSignal): Promise<T> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt()
+    } catch (error) {
+      if (!isRetriable(error)) throw error
+      await sleep(backoffMs(failures), signal)
+      if (stop?.aborted) throw error
+    }
+  }
+}
