@@ -1,6 +1,7 @@
 import { OdradekError, quote } from '../../errors.ts'
 import { AbortedProducers } from './aborted.ts'
-import { BadBatch, corrupt } from './bad-batch.ts'
+import { BadBatch, corrupt, MAX_INFLATED_BYTES } from './bad-batch.ts'
+import { GzipAhead, isGzipBatch } from './compression/gzip-ahead.ts'
 import { inflate } from './compression/index.ts'
 import { signedCrc32c } from './crc32c.ts'
 import {
@@ -22,7 +23,7 @@ import {
   TWO_32,
 } from './layout.ts'
 import { decodeLegacy } from './legacy.ts'
-import { RecordDecoder, type Sink } from './record-decoder.ts'
+import { decodeRecords, type Sink } from './record-decoder.ts'
 import { Region } from './region.ts'
 import type { BatchSource, ConsumerRecord, DecodeSettings, Slicer } from './types.ts'
 
@@ -36,7 +37,7 @@ export class BatchReader {
   readonly #settings: DecodeSettings
   readonly #aborted: AbortedProducers | undefined
   readonly #showControl: boolean
-  readonly #decoder = new RecordDecoder()
+  #ahead: GzipAhead | undefined
   #at = 0
   /** Of the entry at `#at`, as `entryEnd` gives it. */
   #end: number
@@ -84,7 +85,8 @@ export class BatchReader {
 
   /**
    * Appends the records of at least one batch to `out`, and goes on until `out` holds `maxRecords`, about `maxBytes`
-   * (inflated) are decoded, the leader epoch changes, or nothing is left.
+   * (inflated) are decoded, the leader epoch changes, `inflateAhead` is still busy with the next batch,
+   * or nothing is left. Gives the bytes decoded.
    *
    * When a batch is bad or a slicer throws, the reader stays in front of that batch and none of its records stay in
    * `out`. The error is thrown by the call that starts there, so the good records before it are delivered first.
@@ -95,8 +97,8 @@ export class BatchReader {
     maxBytes: number,
     key?: Slicer,
     value?: Slicer,
-  ): void {
-    if (this.done) return
+  ): number {
+    if (this.done) return 0
     const { view, bytes } = this.#region
     const sink: Sink = { out, topic: this.#source.topic, partition: this.#source.partition, key, value }
     const startedAt = this.#at
@@ -109,18 +111,34 @@ export class BatchReader {
         decodedBytes += this.#readEntry(sink)
         kept = out.length
         this.#leaderEpoch = leaderEpoch
+        this.#ahead?.release(this.#at)
         this.#at = this.#end
         this.#end = entryEnd(view, this.#at, bytes.length)
       } while (
         this.#end >= 0 &&
         kept < maxRecords &&
         decodedBytes < maxBytes &&
+        !this.#ahead?.isInflating(this.#at) &&
         leaderEpochOf(view, this.#at) === leaderEpoch
       )
     } catch (error) {
       out.length = kept
       if (this.#at === startedAt) throw error instanceof BadBatch ? this.#locate(error) : error
     }
+    return decodedBytes
+  }
+
+  /**
+   * Has Node's thread pool inflate up to `maxBytes` of the coming gzip batches, which only makes `read` cheaper.
+   * Gives a promise, which never rejects, if the very next batch is being inflated. Call it before each `read`.
+   */
+  inflateAhead(maxBytes: number): Promise<void> | undefined {
+    const { codecs, maxInflatedBytes = MAX_INFLATED_BYTES } = this.#settings
+    if (this.#ahead === undefined) {
+      if (this.#end < 0 || codecs?.gzip || !isGzipBatch(this.#region.view, this.#at)) return undefined
+      this.#ahead = new GzipAhead(this.#region)
+    }
+    return this.#ahead.fill(this.#at, maxBytes, maxInflatedBytes)
   }
 
   /** Gives the number of bytes decoded. */
@@ -163,9 +181,10 @@ export class BatchReader {
     let end = this.#end
     // A batch that compaction emptied may keep its codec bits, with nothing to inflate.
     if (attributes & CODEC_MASK && (start < end || view.getInt32(at + RECORD_COUNT_AT) !== 0)) {
-      ;({ region, start, end } = inflate(attributes & CODEC_MASK, region, start, end, this.#settings))
+      ;({ region, start, end } =
+        this.#ahead?.get(at) ?? inflate(attributes & CODEC_MASK, region, start, end, this.#settings))
     }
-    this.#decoder.decode(view, at, region, start, end, fromDelta, sink)
+    decodeRecords(view, at, region, start, end, fromDelta, sink)
     return RECORDS_AT + end - start
   }
 

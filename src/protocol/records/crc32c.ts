@@ -2,53 +2,50 @@ import { Region } from './region.ts'
 
 const POLYNOMIAL = 0x82f63b78
 
-/** Entry `256 * n + byte` is the remainder of that byte followed by n zero bytes. */
-const TABLE = new Int32Array(16 * 256)
-for (let i = 0; i < TABLE.length; i++) {
-  let crc = i < 256 ? i : TABLE[i - 256]!
-  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? POLYNOMIAL : 0)
-  TABLE[i] = crc
+/** The remainder of each byte when `zeros` zero bytes follow it. */
+function table(zeros: number): Int32Array {
+  const remainders = new Int32Array(256)
+  for (let byte = 1; byte < 256; byte++) {
+    const lowBit = byte & -byte
+    let crc = byte
+    // Remainders add up by XOR, so only single bits need dividing.
+    if (byte !== lowBit) crc = remainders[lowBit]! ^ remainders[byte ^ lowBit]!
+    else for (let bit = 0; bit < 8 + 8 * zeros; bit++) crc = (crc >>> 1) ^ (crc & 1 ? POLYNOMIAL : 0)
+    remainders[byte] = crc
+  }
+  return remainders
 }
+
+type Tables = [T, T, T, T, T, T, T, T, T, T, T, T, T, T, T, T]
+type T = Int32Array
+const [T0, T1, T2, T3, T4, T5, T6, T7, T8, T9, T10, T11, T12, T13, T14, T15] = Array.from({ length: 16 }, (_, zeros) =>
+  table(zeros),
+) as Tables
 
 /** Slicing-by-16. */
 function lookUp(crc: number, view: DataView, at: number, end: number): number {
-  const table = TABLE
   for (; at + 16 <= end; at += 16) {
     const a = view.getInt32(at, true) ^ crc
     const b = view.getInt32(at + 4, true)
     const c = view.getInt32(at + 8, true)
     const d = view.getInt32(at + 12, true)
     // The terms that wait for the previous round come last, so the processor can start on the others.
-    crc =
-      table[d >>> 24]! ^
-      table[256 + ((d >>> 16) & 255)]! ^
-      table[512 + ((d >>> 8) & 255)]! ^
-      table[768 + (d & 255)]! ^
-      table[1024 + (c >>> 24)]! ^
-      table[1280 + ((c >>> 16) & 255)]! ^
-      table[1536 + ((c >>> 8) & 255)]! ^
-      table[1792 + (c & 255)]! ^
-      table[2048 + (b >>> 24)]! ^
-      table[2304 + ((b >>> 16) & 255)]! ^
-      table[2560 + ((b >>> 8) & 255)]! ^
-      table[2816 + (b & 255)]! ^
-      (table[3072 + (a >>> 24)]! ^
-        table[3328 + ((a >>> 16) & 255)]! ^
-        (table[3584 + ((a >>> 8) & 255)]! ^ table[3840 + (a & 255)]!))
+    crc = T3[d & 255]! ^ T2[(d >>> 8) & 255]! ^ T1[(d >>> 16) & 255]! ^ T0[d >>> 24]!
+    crc ^= T7[c & 255]! ^ T6[(c >>> 8) & 255]! ^ T5[(c >>> 16) & 255]! ^ T4[c >>> 24]!
+    crc ^= T11[b & 255]! ^ T10[(b >>> 8) & 255]! ^ T9[(b >>> 16) & 255]! ^ T8[b >>> 24]!
+    crc ^= T15[a & 255]! ^ T14[(a >>> 8) & 255]! ^ (T13[(a >>> 16) & 255]! ^ T12[a >>> 24]!)
   }
   for (; at + 4 <= end; at += 4) {
     const a = view.getInt32(at, true) ^ crc
-    crc =
-      table[a >>> 24]! ^ table[256 + ((a >>> 16) & 255)]! ^ table[512 + ((a >>> 8) & 255)]! ^ table[768 + (a & 255)]!
+    crc = T3[a & 255]! ^ T2[(a >>> 8) & 255]! ^ (T1[(a >>> 16) & 255]! ^ T0[a >>> 24]!)
   }
-  for (; at < end; at++) crc = table[(crc ^ view.getUint8(at)) & 255]! ^ (crc >>> 8)
+  for (; at < end; at++) crc = T0[(crc ^ view.getUint8(at)) & 255]! ^ (crc >>> 8)
   return crc
 }
 
 // With y = x^64, the polynomial divides y^209 + y^144 + y^54 + y^39 + y^14 + 1. So a 64-bit word can be dropped from
 // the message, without changing the checksum, by XORing it into the words 65, 155, 170, 195 and 209 places later.
 // That shrinks any message to its last 209 words, at five XORs a word and no table.
-const LAGS = [65, 155, 170, 195, 209]
 const KEPT_WORDS = 209
 const KEPT_BYTES = KEPT_WORDS * 8
 const CHUNK_WORDS = 2048
@@ -59,17 +56,29 @@ const WORDS = new BigInt64Array(KEPT_WORDS + CHUNK_WORDS)
 const WORD_BYTES = new Uint8Array(WORDS.buffer)
 const WORD_VIEW = new DataView(WORDS.buffer)
 
+// Views of one length, read at one index, share a single bounds check.
+const lagged = (lag: number): BigInt64Array => WORDS.subarray(KEPT_WORDS - lag, KEPT_WORDS - lag + CHUNK_WORDS)
+const CHUNK = lagged(0)
+const LAG_65 = lagged(65)
+const LAG_155 = lagged(155)
+const LAG_170 = lagged(170)
+const LAG_195 = lagged(195)
+const LAG_209 = lagged(209)
+
 function foldChunk(count: number): void {
-  const words = WORDS
   for (let i = 0; i < count; i++) {
-    words[i + 209] = words[i + 209]! ^ words[i + 144]! ^ words[i + 54]! ^ words[i + 39]! ^ words[i + 14]! ^ words[i]!
+    CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
   }
 }
 
 /** The kept words receive from dropped words, but not from each other. */
-function foldIntoKept(lag: number): void {
-  const words = WORDS
-  for (let i = KEPT_WORDS; i < KEPT_WORDS + lag; i++) words[i] = words[i]! ^ words[i - lag]!
+function foldIntoKept(): void {
+  let i = 0
+  for (; i < 65; i++) CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
+  for (; i < 155; i++) CHUNK[i] = CHUNK[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
+  for (; i < 170; i++) CHUNK[i] = CHUNK[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
+  for (; i < 195; i++) CHUNK[i] = CHUNK[i]! ^ LAG_195[i]! ^ LAG_209[i]!
+  for (; i < 209; i++) CHUNK[i] = CHUNK[i]! ^ LAG_209[i]!
 }
 
 function fold(region: Region, start: number, end: number): number {
@@ -85,7 +94,7 @@ function fold(region: Region, start: number, end: number): number {
     at += count * 8
   }
   WORD_BYTES.set(region.slice(at, end), KEPT_BYTES)
-  for (const lag of LAGS) foldIntoKept(lag)
+  foldIntoKept()
   return lookUp(0, WORD_VIEW, KEPT_BYTES, KEPT_BYTES + end - at)
 }
 

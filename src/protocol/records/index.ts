@@ -5,5 +5,5 @@ export { type DecodedBatch, type DecodedRecord, decodeBatches } from './decode-b
 export { type BatchInput, encodeBatch, type RecordInput } from './encode-batch.ts'
 export type { Compression } from './layout.ts'
 export { type BatchScan, scanBatches } from './scan.ts'
-export { utf8Slicer } from './text.ts'
+export { jsonSlicer, utf8Slicer } from './text.ts'
 export type * from './types.ts'

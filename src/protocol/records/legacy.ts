@@ -11,9 +11,9 @@ import {
   MAGIC_AT,
   timestampAt,
 } from './layout.ts'
-import { field, NO_HEADERS, type Sink } from './record-decoder.ts'
+import { NO_HEADERS, type Sink } from './record-decoder.ts'
 import type { Region } from './region.ts'
-import type { DecodeSettings } from './types.ts'
+import type { DecodeSettings, Slicer } from './types.ts'
 
 export const LEGACY_ATTRIBUTES_AT = 17
 const TIMESTAMP_AT = 18
@@ -72,6 +72,11 @@ function unwrap(wrapper: Message, settings: DecodeSettings): { messages: Message
   }
   if (messages.length === 0) throw corrupt('a compressed message is empty')
   return { messages, size: end - start }
+}
+
+function field(region: Region, start: number, length: number, slicer: Slicer | undefined): unknown {
+  if (length < 0) return null
+  return slicer ? slicer(region.bytes, start, start + length) : region.slice(start, start + length)
 }
 
 /** Decodes one legacy entry, and gives its inflated size. */

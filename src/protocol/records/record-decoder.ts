@@ -1,4 +1,7 @@
+// The hot loop: measure any change with `npm run bench:decode`. Its helpers are local constants, which V8 inlines
+// without first checking that they are still the same function.
 import { corrupt, MAX_BATCH_ITEMS, tooManyItems } from './bad-batch.ts'
+import { headerKey } from './header-keys.ts'
 import {
   ATTRIBUTES_AT,
   BASE_TIMESTAMP_AT,
@@ -8,8 +11,8 @@ import {
   RECORD_COUNT_AT,
   timestampAt,
 } from './layout.ts'
-import type { Region } from './region.ts'
-import { headerKey } from './text.ts'
+import { BufferView, type Region } from './region.ts'
+import { BatchText } from './text.ts'
 import type { ConsumerRecord, Header, Slicer } from './types.ts'
 
 export const NO_HEADERS: readonly Header[] = Object.freeze([])
@@ -23,126 +26,138 @@ export interface Sink {
   value: Slicer | undefined
 }
 
-/** A key or value. Length -1 is null, which is not the same as empty. */
-export function field(region: Region, start: number, length: number, slicer: Slicer | undefined): unknown {
-  if (length < 0) return null
-  return slicer === undefined ? region.slice(start, start + length) : slicer(region.bytes, start, start + length)
-}
-
 const MIN_RECORD_BYTES = 7
 const MIN_HEADER_BYTES = 2
 
-/** Decodes the records of magic 2 batches. This is the hot loop: measure any change with `npm run bench:decode`. */
-export class RecordDecoder {
-  #at = 0
-  #itemsLeft = 0
+const View = BufferView
 
-  /**
-   * The batch header is at `batchAt` in `header`, and its records, inflated, are `region[start..end)`.
-   * Records whose offset delta is below `fromDelta` are checked and left out.
-   */
-  decode(
-    header: DataView,
-    batchAt: number,
-    region: Region,
-    start: number,
-    end: number,
-    fromDelta: number,
-    sink: Sink,
-  ): void {
-    const count = header.getInt32(batchAt + RECORD_COUNT_AT)
-    if (count < 0 || count * MIN_RECORD_BYTES > end - start) throw corrupt('its record count is impossible')
-    if (count > MAX_BATCH_ITEMS) throw tooManyItems()
-    const baseOffset = header.getBigInt64(batchAt)
-    const lastDelta = header.getInt32(batchAt + LAST_OFFSET_DELTA_AT)
-    const appendTime = (header.getInt16(batchAt + ATTRIBUTES_AT) & LOG_APPEND_TIME) !== 0
-    const baseTimestamp = timestampAt(header, batchAt + (appendTime ? MAX_TIMESTAMP_AT : BASE_TIMESTAMP_AT))
-    const timestampType = appendTime ? 'LogAppendTime' : 'CreateTime'
-    const { out, topic, partition, key, value } = sink
-    const { bytes } = region
-    this.#at = start
-    this.#itemsLeft = MAX_BATCH_ITEMS - count
+/** Set at the start of each record and not read once a slicer has run, so a slicer may decode batches too. */
+const cursor = { at: 0 }
 
-    let previousDelta = -1
-    for (let i = 0; i < count; i++) {
-      const recordEnd = this.#varint(bytes) + this.#at
-      if (recordEnd > end) throw corrupt('a record runs past its end')
-      this.#at++ // Record attributes, which are unused.
-      const timestampDelta = this.#varint(bytes)
-      const delta = this.#varint(bytes)
-      if (delta <= previousDelta || delta > lastDelta) throw corrupt('its offsets are out of order')
-      previousDelta = delta
-      const keyLength = this.#varint(bytes)
-      const keyAt = this.#skip(keyLength, recordEnd)
-      const valueLength = this.#varint(bytes)
-      const valueAt = this.#skip(valueLength, recordEnd)
-      const headerCount = this.#varint(bytes)
-      const headers = headerCount === 0 ? NO_HEADERS : this.#headers(region, headerCount, recordEnd)
-      if (this.#at !== recordEnd) throw corrupt('the fields of a record do not add up to its length')
-      if (delta < fromDelta) continue
-      out.push({
-        topic,
-        partition,
-        offset: BigInt.asIntN(64, baseOffset + BigInt(delta)),
-        timestamp: appendTime ? baseTimestamp : baseTimestamp + timestampDelta,
-        timestampType,
-        key: field(region, keyAt, keyLength, key),
-        value: field(region, valueAt, valueLength, value),
-        headers,
-      })
+/** A zigzag varint. It may run past its record, which the caller finds out from the cursor. */
+const varint = (bytes: Buffer): number => {
+  let at = cursor.at
+  let raw = bytes[at++]!
+  if (!(raw < 0x80)) {
+    const second = bytes[at++]!
+    if (!(second < 0x80)) return longVarint(bytes)
+    raw = (raw & 0x7f) | (second << 7)
+  }
+  cursor.at = at
+  return (raw >> 1) ^ -(raw & 1)
+}
+
+/** Exact up to 2^53, which covers every length and every date. */
+function longVarint(bytes: Buffer): number {
+  const first = bytes[cursor.at++]!
+  let magnitude = (first & 0x7f) >> 1
+  for (let scale = 64; scale <= 2 ** 62 && cursor.at < bytes.length; scale *= 128) {
+    const byte = bytes[cursor.at++]!
+    magnitude += (byte & 0x7f) * scale
+    if (byte < 0x80) return first & 1 ? -magnitude - 1 : magnitude
+  }
+  throw corrupt('a varint does not end')
+}
+
+/** Steps over a field, and gives where it starts. Length -1 is null, which is not the same as empty. */
+const skip = (length: number, recordEnd: number): number => {
+  const at = cursor.at
+  if (length > recordEnd - at) throw corrupt('a field runs past the end of its record')
+  if (length > 0) cursor.at = (at + length) | 0
+  return at
+}
+
+function readHeaders(region: Region, count: number, recordEnd: number): Header[] {
+  const { bytes, memory, byteOffset } = region
+  // oxlint-disable-next-line unicorn/no-new-array -- `push` would reserve room for 17
+  const headers = new Array<Header>(count)
+  for (let i = 0; i < count; i++) {
+    const keyLength = varint(bytes)
+    if (keyLength < 0) throw corrupt('a header has no key')
+    const keyAt = skip(keyLength, recordEnd)
+    const valueLength = varint(bytes)
+    const valueAt = skip(valueLength, recordEnd)
+    headers[i] = {
+      key: headerKey(region, keyAt, keyLength),
+      value: valueLength < 0 ? null : new View(memory, byteOffset + valueAt, valueLength),
     }
-    if (this.#at !== end) throw corrupt('bytes are left over after its last record')
   }
+  return headers
+}
 
-  #headers(region: Region, count: number, recordEnd: number): Header[] {
-    if (count < 0 || count * MIN_HEADER_BYTES > recordEnd - this.#at) throw corrupt('a header count is impossible')
-    this.#itemsLeft -= count
-    if (this.#itemsLeft < 0) throw tooManyItems()
-    // oxlint-disable-next-line unicorn/no-new-array -- `push` would reserve room for 17
-    const headers = new Array<Header>(count)
-    for (let i = 0; i < count; i++) {
-      const keyLength = this.#varint(region.bytes)
-      if (keyLength < 0) throw corrupt('a header has no key')
-      const keyAt = this.#skip(keyLength, recordEnd)
-      const valueLength = this.#varint(region.bytes)
-      const valueAt = this.#skip(valueLength, recordEnd)
-      headers[i] = {
-        key: headerKey(region, keyAt, keyAt + keyLength),
-        value: valueLength < 0 ? null : region.slice(valueAt, valueAt + valueLength),
-      }
+/**
+ * Decodes the records of a magic 2 batch. Its header is at `batchAt` in `header`, and its records, inflated, are
+ * `region[start..end)`. Records whose offset delta is below `fromDelta` are checked and left out.
+ */
+export function decodeRecords(
+  header: DataView,
+  batchAt: number,
+  region: Region,
+  start: number,
+  end: number,
+  fromDelta: number,
+  sink: Sink,
+): void {
+  const count = header.getInt32(batchAt + RECORD_COUNT_AT)
+  if (count < 0 || count * MIN_RECORD_BYTES > end - start) throw corrupt('its record count is impossible')
+  let itemsLeft = MAX_BATCH_ITEMS - count
+  if (itemsLeft < 0) throw tooManyItems()
+  const baseOffset = header.getBigInt64(batchAt)
+  const lastDelta = header.getInt32(batchAt + LAST_OFFSET_DELTA_AT)
+  const appendTime = (header.getInt16(batchAt + ATTRIBUTES_AT) & LOG_APPEND_TIME) !== 0
+  const baseTimestamp = timestampAt(header, batchAt + (appendTime ? MAX_TIMESTAMP_AT : BASE_TIMESTAMP_AT))
+  const timestampType = appendTime ? 'LogAppendTime' : 'CreateTime'
+  const { out, topic, partition, key, value } = sink
+  const { bytes, memory, byteOffset } = region
+  const text = count > 1 && (key ?? value) ? new BatchText(region, end) : undefined
+
+  let recordEnd = start
+  let previousDelta = -1
+  for (let i = 0; i < count; i++) {
+    cursor.at = recordEnd
+    recordEnd = varint(bytes) + cursor.at
+    if (recordEnd > end) throw corrupt('a record runs past its end')
+    cursor.at++ // Record attributes, which are unused.
+    const timestampDelta = varint(bytes)
+    const delta = varint(bytes)
+    if (delta <= previousDelta || delta > lastDelta) throw corrupt('its offsets are out of order')
+    previousDelta = delta
+    const keyLength = varint(bytes)
+    const keyAt = skip(keyLength, recordEnd)
+    const valueLength = varint(bytes)
+    const valueAt = skip(valueLength, recordEnd)
+    let headers = NO_HEADERS
+    if (bytes[cursor.at] === 0) cursor.at++
+    else {
+      const headerCount = varint(bytes)
+      if (headerCount < 0 || headerCount * MIN_HEADER_BYTES > recordEnd - cursor.at)
+        throw corrupt('a header count is impossible')
+      itemsLeft -= headerCount
+      if (itemsLeft < 0) throw tooManyItems()
+      headers = readHeaders(region, headerCount, recordEnd)
     }
-    return headers
+    if (cursor.at !== recordEnd) throw corrupt('the fields of a record do not add up to its length')
+    if (delta < fromDelta) continue
+    out.push({
+      topic,
+      partition,
+      offset: BigInt.asIntN(64, baseOffset + BigInt(delta)),
+      timestamp: appendTime ? baseTimestamp : baseTimestamp + timestampDelta,
+      timestampType,
+      key:
+        keyLength < 0
+          ? null
+          : key
+            ? key(bytes, keyAt, keyAt + keyLength, text)
+            : new View(memory, byteOffset + keyAt, keyLength),
+      value:
+        valueLength < 0
+          ? null
+          : value
+            ? value(bytes, valueAt, valueAt + valueLength, text)
+            : new View(memory, byteOffset + valueAt, valueLength),
+      headers,
+    })
   }
-
-  /** Steps over a field, and gives where it starts. */
-  #skip(length: number, recordEnd: number): number {
-    const at = this.#at
-    if (length > recordEnd - at) throw corrupt('a field runs past the end of its record')
-    if (length > 0) this.#at = at + length
-    return at
-  }
-
-  /** A zigzag varint. It may run past its record, which the caller finds out from the position. */
-  #varint(bytes: Buffer): number {
-    let raw = bytes[this.#at++]!
-    if (!(raw < 0x80)) {
-      const second = bytes[this.#at]!
-      if (!(second < 0x80)) return this.#longVarint(bytes)
-      this.#at++
-      raw = (raw & 0x7f) | (second << 7)
-    }
-    return (raw >> 1) ^ -(raw & 1)
-  }
-
-  /** Exact up to 2^53, which covers every length and every date. */
-  #longVarint(bytes: Buffer): number {
-    const first = bytes[this.#at - 1]!
-    let magnitude = (first & 0x7f) >> 1
-    for (let scale = 64; scale <= 2 ** 62 && this.#at < bytes.length; scale *= 128) {
-      const byte = bytes[this.#at++]!
-      magnitude += (byte & 0x7f) * scale
-      if (byte < 0x80) return first & 1 ? -magnitude - 1 : magnitude
-    }
-    throw corrupt('a varint does not end')
-  }
+  if (recordEnd !== end) throw corrupt('bytes are left over after its last record')
 }

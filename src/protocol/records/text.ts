@@ -6,23 +6,37 @@ export function utf8Slicer(bytes: Buffer, start: number, end: number): string {
   return bytes.toString(undefined, start, end)
 }
 
-const SLOTS = 256
-const MAX_CACHED_KEY_BYTES = 128
-const cachedKeys: string[] = Array.from({ length: SLOTS }, () => '')
+/** The same as `JSON.parse` of `utf8Slicer`, and faster on small values. */
+export function jsonSlicer(bytes: Buffer, start: number, end: number, batch?: BatchText): unknown {
+  return JSON.parse(batch?.ascii(start, end) ?? utf8Slicer(bytes, start, end))
+}
 
-/** Header keys repeat from record to record, and comparing one costs far less than making a string. */
-export function headerKey({ bytes }: Region, start: number, end: number): string {
-  const length = end - start
-  if (length === 0) return ''
-  const slot = (length * 61 + bytes[start]! * 31 + bytes[start + (length >> 1)]! * 7 + bytes[end - 1]!) & (SLOTS - 1)
-  const cached = cachedKeys[slot]!
-  if (cached.length === length) {
-    let same = 0
-    while (same < length && cached.charCodeAt(same) === bytes[start + same]) same++
-    if (same === length) return cached
+const WINDOW_BYTES = 16 * 1024
+const MAX_SHARED_BYTES = 256
+
+/** Makes one string of many small values, since each call into the runtime costs more than its bytes do. */
+export class BatchText {
+  readonly #region: Region
+  readonly #batchEnd: number
+  #window = ''
+  #windowAt = 0
+
+  constructor(region: Region, batchEnd: number) {
+    this.#region = region
+    this.#batchEnd = batchEnd
   }
-  const key = utf8Slicer(bytes, start, end)
-  // With one character for each byte, the key is ASCII, or holds U+FFFD and can never compare equal.
-  if (key.length === length && length <= MAX_CACHED_KEY_BYTES) cachedKeys[slot] = key
-  return key
+
+  /** The text of a short ASCII field. It pins the window, so it is for parsing and not for keeping. */
+  ascii(start: number, end: number): string | undefined {
+    if (end - start < 4 || end - start > MAX_SHARED_BYTES) return undefined
+    const { bytes, view } = this.#region
+    let bits = view.getInt32(end - 4, true)
+    for (let at = start; at < end - 4; at += 4) bits |= view.getInt32(at, true)
+    if (bits & 0x80808080) return undefined
+    if (start < this.#windowAt || end > this.#windowAt + this.#window.length) {
+      this.#window = bytes.toString('latin1', start, Math.min(start + WINDOW_BYTES, this.#batchEnd))
+      this.#windowAt = start
+    }
+    return this.#window.slice(start - this.#windowAt, end - this.#windowAt)
+  }
 }

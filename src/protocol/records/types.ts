@@ -1,3 +1,5 @@
+import type { BatchText } from './text.ts'
+
 export interface Header {
   key: string
   value: Buffer | null
@@ -18,8 +20,8 @@ export interface ConsumerRecord<K = Buffer, V = Buffer> {
   headers: readonly Header[]
 }
 
-/** Deserializes `bytes[start..end)` in place, with no `Buffer` in between. */
-export type Slicer = (bytes: Buffer, start: number, end: number) => unknown
+/** Deserializes `bytes[start..end)` in place, with no `Buffer` in between. `batch` is for `jsonSlicer`. */
+export type Slicer = (bytes: Buffer, start: number, end: number, batch?: BatchText) => unknown
 
 export type CodecName = 'gzip' | 'snappy' | 'lz4' | 'zstd'
 

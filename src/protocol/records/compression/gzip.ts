@@ -1,6 +1,6 @@
 import { constants, gunzipSync } from 'node:zlib'
 import { inflatesPast } from '../bad-batch.ts'
-import { type Region, type Span, spanOf } from '../region.ts'
+import type { Region } from '../region.ts'
 
 const MIN_MEMBER_BYTES = 18
 const MAX_DEFLATE_RATIO = 1032
@@ -11,10 +11,10 @@ export function statedGzipBytes({ view }: Region, start: number, end: number): n
   return stated > (end - start) * MAX_DEFLATE_RATIO ? 0 : stated
 }
 
-export function inflateGzip(source: Region, start: number, end: number, maxBytes: number): Span {
+export function inflateGzip(source: Region, start: number, end: number, maxBytes: number): Buffer {
   const stated = statedGzipBytes(source, start, end)
   if (stated > maxBytes) throw inflatesPast(maxBytes)
   // One spare byte tells zlib that the output is whole, so it neither allocates again nor concatenates.
   const chunkSize = Math.max(stated + 1, end - start, constants.Z_MIN_CHUNK)
-  return spanOf(gunzipSync(source.slice(start, end), { chunkSize, maxOutputLength: maxBytes }))
+  return gunzipSync(source.slice(start, end), { chunkSize, maxOutputLength: maxBytes })
 }

@@ -19,7 +19,7 @@ export function inflate(codec: number, source: Region, start: number, end: numbe
   const maxBytes = settings.maxInflatedBytes ?? MAX_INFLATED_BYTES
   const custom = settings.codecs?.[name]
   try {
-    if (custom === undefined) return BUILT_IN[name](source, start, end, maxBytes)
+    if (custom === undefined) return spanOf(BUILT_IN[name](source, start, end, maxBytes))
     const bytes = custom(source.slice(start, end))
     if (!ArrayBuffer.isView(bytes)) {
       throw new BadBatch('UNSUPPORTED_CODEC', `needs codecs.${name}, which must return a Uint8Array, synchronously`)

@@ -1,6 +1,9 @@
 import { type BadBatch, corrupt, inflatesPast } from '../bad-batch.ts'
-import type { Region, Span } from '../region.ts'
-import { claim, copy16, copyLiteral, isShortLiteral, isShortMatch, repeat, reserve } from './slab.ts'
+import type { Region } from '../region.ts'
+import * as shared from './workspace.ts'
+
+// Local constants, which V8 compiles into the loop.
+const { copyLiteral, copyMatch, inWorkspace, workspace, WORKSPACE_BYTES } = shared
 
 const MAGIC = 0x184d2204
 const SKIPPABLE_MAGIC = 0x184d2a50
@@ -11,9 +14,6 @@ const CONTENT_CHECKSUM = 0x04
 const DICTIONARY = 0x01
 const MIN_MATCH = 4
 const MAX_RATIO = 255
-const SMALL_BLOCK_BYTES = 64 * 1024
-/** Up to here, room is reserved for full blocks. That saves measuring them. */
-const MAX_GUESS_BYTES = 4 * 1024 * 1024
 
 /** `linked` blocks may refer to the output of the earlier blocks of their frame. */
 type Visit = (start: number, end: number, stored: boolean, linked: boolean, maxBlockBytes: number) => void
@@ -53,15 +53,13 @@ function forEachBlock({ view }: Region, at: number, end: number, visit: Visit): 
   if (at > end) throw invalid()
 }
 
-/** The extension of a length whose four bits are full. It takes `extensionBytes` of input. */
-function extension(bytes: Buffer, at: number, end: number): number {
+/** What to add to a length whose four bits are full. It takes `extensionBytes` of input. */
+const extension = (bytes: Buffer, at: number, end: number): number => {
   for (let i = at; i < end; i++) if (bytes[i] !== 255) return (i - at) * 255 + bytes[i]!
   throw invalid()
 }
 
-function extensionBytes(extra: number): number {
-  return extra < 255 ? 1 : Math.floor(extra / 255) + 1
-}
+const extensionBytes = (extra: number): number => (extra < 255 ? 1 : Math.floor(extra / 255) + 1)
 
 /** The inflated size of a block, without inflating it. */
 function measureBlock(bytes: Buffer, at: number, end: number): number {
@@ -83,29 +81,22 @@ function measureBlock(bytes: Buffer, at: number, end: number): number {
 }
 
 /** Gives where the output ends. Matches may reach back as far as `first`. */
-function inflateBlock(source: Region, at: number, end: number, room: Span, first: number, to: number): number {
-  const { bytes, view: input } = source
-  const { region: target, end: limit } = room
-  const output = target.view
-  const sourceBytes = bytes.length
+function inflateBlock(at: number, end: number, first: number, to: number, limit: number): number {
+  const { bytes, view } = workspace.input
   while (at < end) {
     const token = bytes[at++]!
     let length = token >> 4
-    if (length > 0) {
-      if (length === 15) {
-        const extra = extension(bytes, at, end)
-        at += extensionBytes(extra)
-        length += extra
-      }
-      if (length > end - at || length > limit - to) throw invalid()
-      if (isShortLiteral(at, length, sourceBytes)) {
-        for (let i = 0; i < length; i += 16) copy16(input, at + i, output, to + i)
-      } else copyLiteral(source, at, target, to, length)
-      at += length
-      to += length
+    if (length === 15) {
+      const extra = extension(bytes, at, end)
+      at += extensionBytes(extra)
+      length += extra
     }
+    if (length > end - at || length > limit - to) throw invalid()
+    copyLiteral(at, to, length)
+    at += length
+    to += length
     if (end - at < 2) break
-    const distance = input.getUint16(at, true)
+    const distance = view.getUint16(at, true)
     at += 2
     length = (token & 15) + MIN_MATCH
     if (length === 15 + MIN_MATCH) {
@@ -114,23 +105,20 @@ function inflateBlock(source: Region, at: number, end: number, room: Span, first
       length += extra
     }
     if (distance === 0 || distance > to - first || length > limit - to) throw invalid()
-    if (isShortMatch(distance, length)) {
-      for (let i = to; i < to + length; i += 16) copy16(output, i - distance, output, i)
-    } else repeat(target, to, distance, length)
+    copyMatch(distance, to, length)
     to += length
   }
   if (at !== end) throw invalid()
   return to
 }
 
-/** Enough for the whole output: a near guess where the block size allows one, and else the exact size. */
+/** Enough for the whole output. It is measured only if the sizes of the blocks do not show that it fits. */
 function roomNeeded(source: Region, start: number, end: number, maxBytes: number): number {
-  let guess = 0
+  let bound = 0
   forEachBlock(source, start, end, (from, to, stored, _linked, maxBlockBytes) => {
-    const most = stored ? to - from : Math.min((to - from) * MAX_RATIO, maxBlockBytes)
-    guess += stored || most <= SMALL_BLOCK_BYTES ? most : MAX_GUESS_BYTES + 1
+    bound += stored ? to - from : Math.min((to - from) * MAX_RATIO, maxBlockBytes)
   })
-  if (guess <= Math.min(maxBytes, MAX_GUESS_BYTES)) return guess
+  if (bound <= Math.min(maxBytes, WORKSPACE_BYTES)) return bound
   let exact = 0
   forEachBlock(source, start, end, (from, to, stored) => {
     exact += stored ? to - from : measureBlock(source.bytes, from, to)
@@ -140,17 +128,19 @@ function roomNeeded(source: Region, start: number, end: number, maxBytes: number
 }
 
 /** Reads the LZ4 frame format. */
-export function inflateLz4(source: Region, start: number, end: number, maxBytes: number): Span {
-  const room = reserve(roomNeeded(source, start, end, maxBytes))
-  let to = room.start
-  let first = to
-  forEachBlock(source, start, end, (from, blockEnd, stored, linked) => {
-    if (!linked) first = to
-    if (stored) {
-      if (blockEnd - from > room.end - to) throw invalid()
-      copyLiteral(source, from, room.region, to, blockEnd - from)
-      to += blockEnd - from
-    } else to = inflateBlock(source, from, blockEnd, room, first, to)
+export function inflateLz4(source: Region, start: number, end: number, maxBytes: number): Buffer {
+  const limit = roomNeeded(source, start, end, maxBytes)
+  return inWorkspace(source.slice(start, end), limit, () => {
+    let first = 0
+    let to = 0
+    forEachBlock(source, start, end, (from, blockEnd, stored, linked) => {
+      if (!linked) first = to
+      if (stored) {
+        if (blockEnd - from > limit - to) throw invalid()
+        copyLiteral(from - start, to, blockEnd - from)
+        to += blockEnd - from
+      } else to = inflateBlock(from - start, blockEnd - start, first, to, limit)
+    })
+    return to
   })
-  return claim(room, to)
 }

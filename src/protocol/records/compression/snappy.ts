@@ -1,6 +1,9 @@
 import { type BadBatch, corrupt, inflatesPast } from '../bad-batch.ts'
-import type { Region, Span } from '../region.ts'
-import { claim, copy16, copyLiteral, isShortLiteral, isShortMatch, repeat, reserve } from './slab.ts'
+import type { Region } from '../region.ts'
+import * as shared from './workspace.ts'
+
+// Local constants, which V8 compiles into the loop.
+const { copyLiteral, copyMatch, inWorkspace, workspace } = shared
 
 const XERIAL_HEADER_BYTES = 16
 /** The densest element is a three-byte copy of 64 bytes. */
@@ -41,67 +44,63 @@ function forEachBlock({ bytes, view }: Region, at: number, end: number, visit: (
       at += XERIAL_HEADER_BYTES
       continue
     }
-    if (end - at < 4) throw invalid()
-    const blockEnd = at + 4 + view.getUint32(at)
-    if (blockEnd > end) throw invalid()
-    visit(blockAt(bytes, at + 4, blockEnd))
-    at = blockEnd
+    const size = end - at < 4 ? -1 : view.getInt32(at)
+    if (size < 0 || size > end - at - 4) throw invalid()
+    visit(blockAt(bytes, at + 4, at + 4 + size))
+    at += 4 + size
   }
 }
 
-function inflateBlock(source: Region, at: number, end: number, target: Region, first: number, limit: number): void {
-  const { bytes, view: input } = source
-  const output = target.view
-  const sourceBytes = bytes.length
+function inflateBlock(at: number, end: number, first: number, limit: number): void {
+  const { bytes, view } = workspace.input
   let to = first
   while (at < end) {
     const tag = bytes[at++]!
     const kind = tag & 3
+    // A tag that is cut short reads into the slack, and fails the checks below.
+    const next = view.getInt32(at, true)
     let length = (tag >> 2) + 1
     if (kind === 0) {
       if (length > 60) {
         const width = length - 60
-        if (width > end - at) throw invalid()
-        length = Math.min(bytes.readUIntLE(at, width) + 1, end) | 0
+        length = ((next & (-1 >>> (32 - 8 * width))) + 1) | 0
         at += width
       }
-      if (length > end - at || length > limit - to) throw invalid()
-      if (isShortLiteral(at, length, sourceBytes)) {
-        for (let i = 0; i < length; i += 16) copy16(input, at + i, output, to + i)
-      } else copyLiteral(source, at, target, to, length)
+      if (length <= 0 || length > end - at || length > limit - to) throw invalid()
+      copyLiteral(at, to, length)
       at += length
     } else {
-      const from = at
-      at += kind === 3 ? 4 : kind
-      if (at > end) throw invalid()
-      let distance: number
-      if (kind === 1) {
-        length = ((tag >> 2) & 7) + 4
-        distance = ((tag >> 5) << 8) | bytes[from]!
-      } else distance = kind === 2 ? input.getUint16(from, true) : input.getInt32(from, true)
+      let distance = next
+      if (kind === 3) at += 4
+      else {
+        // Kinds 1 and 2 come in no pattern, so they are told apart without a branch.
+        const short = -(kind & 1)
+        distance = (next & (0xffff >> (short & 8))) | (short & ((tag >> 5) << 8))
+        length = (~short & length) | (short & (((tag >> 2) & 7) + 4))
+        at += kind
+      }
       if (distance <= 0 || distance > to - first || length > limit - to) throw invalid()
-      if (isShortMatch(distance, length)) {
-        for (let i = to; i < to + length; i += 16) copy16(output, i - distance, output, i)
-      } else repeat(target, to, distance, length)
+      copyMatch(distance, to, length)
     }
     to += length
   }
-  if (to !== limit) throw invalid()
+  if (at !== end || to !== limit) throw invalid()
 }
 
 /** Reads one raw block, or the xerial framing that Java writes. */
-export function inflateSnappy(source: Region, start: number, end: number, maxBytes: number): Span {
+export function inflateSnappy(source: Region, start: number, end: number, maxBytes: number): Buffer {
   let total = 0
   forEachBlock(source, start, end, (block) => {
     total += block.inflatedBytes
   })
   if (total > maxBytes) throw inflatesPast(maxBytes)
-  const room = reserve(total | 0)
-  let to = room.start
-  forEachBlock(source, start, end, (block) => {
-    const limit = (to + block.inflatedBytes) | 0
-    inflateBlock(source, block.start, block.end, room.region, to, limit)
-    to = limit
+  return inWorkspace(source.slice(start, end), total, () => {
+    let to = 0
+    forEachBlock(source, start, end, (block) => {
+      const limit = (to + block.inflatedBytes) | 0
+      inflateBlock(block.start - start, block.end - start, to, limit)
+      to = limit
+    })
+    return to
   })
-  return claim(room, to)
 }

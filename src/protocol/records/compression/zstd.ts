@@ -1,14 +1,33 @@
+import type { Transform } from 'node:stream'
 import zlib from 'node:zlib'
 import { BadBatch, corrupt, inflatesPast } from '../bad-batch.ts'
-import { type Region, type Span, spanOf } from '../region.ts'
+import type { Region } from '../region.ts'
+import { workspace } from './workspace.ts'
+
+/** The synchronous side of a `node:zlib` stream. It is not documented, but has kept this shape since Node 9. */
+interface Engine extends Transform {
+  _handle: {
+    writeSync(
+      flush: number,
+      input: Buffer,
+      from: number,
+      length: number,
+      output: Buffer,
+      to: number,
+      room: number,
+    ): void
+  }
+  /** After a write: the output room and the input that are left. */
+  _writeState: Uint32Array
+}
 
 interface NodeZstd {
   zstdCompressSync(bytes: Buffer): Buffer
-  zstdDecompressSync(bytes: Buffer, options: zlib.ZlibOptions): Buffer
+  createZstdDecompress(): Engine
 }
 
 /** Undefined before Node 22.15. */
-export const nodeZstd = 'zstdDecompressSync' in zlib ? (zlib as unknown as NodeZstd) : undefined
+export const nodeZstd = 'createZstdDecompress' in zlib ? (zlib as unknown as NodeZstd) : undefined
 
 const MAGIC = 0xfd2fb528
 const SKIPPABLE_MAGIC = 0x184d2a50
@@ -18,9 +37,9 @@ const COMPRESSED_BLOCK = 2
 
 interface Frame {
   end: number
-  /** Bounds on the inflated size. */
+  skippable: boolean
+  /** The least it inflates to. Streaming writers such as Java's state no size. */
   minBytes: number
-  maxBytes: number
 }
 
 /** Some Node versions stop after one frame, and take a cut frame for a whole one, so frames are delimited here. */
@@ -32,7 +51,7 @@ function walkFrame({ view, bytes }: Region, at: number, limit: number): Frame {
   need(at + 8)
   const magic = view.getUint32(at, true)
   if (magic >>> 4 === SKIPPABLE_MAGIC >>> 4) {
-    return { end: need(at + 8 + view.getUint32(at + 4, true)), minBytes: 0, maxBytes: 0 }
+    return { end: need(at + 8 + view.getUint32(at + 4, true)), skippable: true, minBytes: 0 }
   }
   if (magic !== MAGIC) throw corrupt('its zstd data has no frame header')
   const flags = view.getUint8(at + 4)
@@ -56,40 +75,57 @@ function walkFrame({ view, bytes }: Region, at: number, limit: number): Frame {
     at += 3 + (type === RLE_BLOCK ? 1 : size)
   }
   const end = need(at + (flags & 4))
-  if (sizeBytes === 0) return { end, minBytes, maxBytes }
-  if (stated < minBytes || stated > maxBytes) throw corrupt('its zstd frame states an impossible size')
-  return { end, minBytes: stated, maxBytes: stated }
+  if (stated > maxBytes) throw corrupt('its zstd frame states an impossible size')
+  return { end, skippable: false, minBytes: Math.max(stated, minBytes) }
 }
 
-/** Streaming writers such as Java's state no size. A topic's batches are alike, so the last one is a good guess. */
-let lastRatio = 4
+/**
+ * Kept from frame to frame. `zstdDecompressSync` sets up a context and a window of megabytes on each call, which
+ * costs half as much again on a full batch and many times as much on a small one. It holds no event loop open.
+ */
+let idleEngine: Engine | undefined
 
-export function inflateZstd(source: Region, start: number, end: number, maxBytes: number): Span {
+/** Hands the output over in pieces, which are valid only during the call. */
+function inflateFrame(zstd: NodeZstd, bytes: Buffer, at: number, end: number, take: (piece: Buffer) => void): void {
+  // Errors are read from `errored`, before the stream gets to emit them.
+  const engine = idleEngine ?? zstd.createZstdDecompress().on('error', () => {})
+  idleEngine = undefined
+  const output = workspace.output.bytes
+  try {
+    for (let room = 0; room === 0; ) {
+      engine._handle.writeSync(0, bytes, at, end - at, output, 0, output.length)
+      if (engine.errored) throw engine.errored
+      room = engine._writeState[0]!
+      at = end - engine._writeState[1]!
+      take(output.subarray(0, output.length - room))
+    }
+    if (at !== end) throw corrupt('its zstd frame ends early')
+    idleEngine = engine
+  } finally {
+    if (idleEngine !== engine) engine.destroy()
+  }
+}
+
+export function inflateZstd(source: Region, start: number, end: number, maxBytes: number): Buffer {
   if (nodeZstd === undefined) {
     throw new BadBatch(
       'UNSUPPORTED_CODEC',
       'is compressed with zstd, which this Node.js lacks: use Node.js 22.15 or later, or pass a decoder as codecs.zstd',
     )
   }
-  const parts: Buffer[] = []
-  let room = maxBytes
+  const pieces: Buffer[] = []
+  let total = 0
   for (let at = start; at < end; ) {
     const frame = walkFrame(source, at, end)
-    if (frame.minBytes > room) throw inflatesPast(maxBytes)
-    if (frame.maxBytes > 0) {
-      const guess = Math.min(
-        Math.max(Math.ceil((frame.end - at) * lastRatio * 1.25), frame.minBytes),
-        frame.maxBytes,
-        room,
-      )
-      const chunkSize = Math.max(guess + 1, zlib.constants.Z_MIN_CHUNK)
-      const part = nodeZstd.zstdDecompressSync(source.slice(at, frame.end), { chunkSize, maxOutputLength: room + 1 })
-      room -= part.length
-      if (room < 0) throw inflatesPast(maxBytes)
-      lastRatio = Math.min(Math.max(part.length / (frame.end - at), 1), 64)
-      parts.push(part)
+    if (total + frame.minBytes > maxBytes) throw inflatesPast(maxBytes)
+    if (!frame.skippable) {
+      inflateFrame(nodeZstd, source.bytes, at, frame.end, (piece) => {
+        total += piece.length
+        if (total > maxBytes) throw inflatesPast(maxBytes)
+        if (piece.length > 0) pieces.push(Buffer.from(piece))
+      })
     }
     at = frame.end
   }
-  return spanOf(parts.length === 1 ? parts[0]! : Buffer.concat(parts))
+  return pieces.length === 1 ? pieces[0]! : Buffer.concat(pieces)
 }
