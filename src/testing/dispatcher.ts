@@ -70,6 +70,12 @@ function kafkaCode(code: keyof typeof KafkaCode | number): number {
   throw new OdradekError('INVALID_OPTION', `Kafka has no error named ${quote(code)}: use one such as NOT_COORDINATOR`)
 }
 
+function encode({ api, version, correlationId }: DecodedRequest, body: unknown): Buffer {
+  // A refusal of ApiVersions is in the one version that every client can read.
+  const refusal = api === ApiVersions && (body as { errorCode: number }).errorCode === KafkaCode.UNSUPPORTED_VERSION
+  return encodeResponse(api, refusal ? 0 : version, correlationId, body)
+}
+
 /** Takes each request through the interceptors, oldest first, and then to its service. */
 export class Dispatcher {
   readonly interceptions = new Set<Interception>()
@@ -92,7 +98,7 @@ export class Dispatcher {
       if (answer instanceof Outcome && answer.action === 'drop') return 'hang'
       if (answer instanceof Outcome) return answer.action as Reply
       if (request.api === Produce && (request.body as RequestOf<typeof Produce>).acks === 0) return 'nothing'
-      return encodeResponse(request.api, request.version, request.correlationId, answer)
+      return encode(exchange, answer)
     } catch (error) {
       if (this.failures.length === 0) this.failures.push(error)
       return 'disconnect'
@@ -115,15 +121,14 @@ export class Dispatcher {
 
   async #refuseApiVersions(correlationId: number, connection: Connection): Promise<Buffer> {
     const exchange = { api: ApiVersions, version: 0, correlationId, clientId: null, body: {}, connection }
-    const body = await this.#serve(exchange, KafkaCode.UNSUPPORTED_VERSION)
-    return encodeResponse(exchange.api as DecodedRequest['api'], 0, correlationId, body)
+    return encode(exchange, await this.#serve(exchange, KafkaCode.UNSUPPORTED_VERSION))
   }
 
   #serve({ api, version, clientId, body, connection }: Exchange, fault: number): unknown {
     const service: Service = services[api.name as ApiName]
     const { broker, severed } = connection
     // A request that an interceptor held while its broker hung up must not take effect afterwards.
-    if (severed) fault ||= KafkaCode.NETWORK_EXCEPTION
+    if (severed || !broker.running) fault ||= KafkaCode.NETWORK_EXCEPTION
     return service.answer(body, {
       cluster: this.#cluster,
       broker,
@@ -153,7 +158,7 @@ export class Dispatcher {
         overruled = answer
         answer = await this.#serve(exchange, KafkaCode.NETWORK_EXCEPTION)
       }
-      return decodeResponse(api, version, encodeResponse(api, version, correlationId, answer).subarray(4)).body
+      return decodeResponse(api, version, encode(exchange, answer).subarray(4)).body
     }
     const call = {
       api: api.name,
