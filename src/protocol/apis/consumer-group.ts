@@ -1,4 +1,5 @@
 import { api, array, bool, field, int8, int16, int32, list, nullable, string, struct, uuid } from '../schema.ts'
+import { heartbeatResponse } from './common.ts'
 
 export const ConsumerGroupHeartbeat = api({
   name: 'ConsumerGroupHeartbeat',
@@ -18,17 +19,7 @@ export const ConsumerGroupHeartbeat = api({
     serverAssignor: field(nullable(string), { default: null }),
     topicPartitions: field(nullable(list({ topicId: uuid, partitions: array(int32) })), { default: null }),
   },
-  response: {
-    throttleTimeMs: field(int32),
-    errorCode: int16,
-    errorMessage: field(nullable(string), { default: null }),
-    memberId: field(nullable(string), { default: null }),
-    memberEpoch: int32,
-    heartbeatIntervalMs: int32,
-    assignment: field(nullable(struct({ topicPartitions: list({ topicId: uuid, partitions: array(int32) }) })), {
-      default: null,
-    }),
-  },
+  response: heartbeatResponse,
 })
 
 export const ConsumerGroupDescribe = api({

@@ -13,6 +13,7 @@ import {
   struct,
   uuid,
 } from '../schema.ts'
+import { endpoints } from './common.ts'
 
 export const Fetch = api({
   name: 'Fetch',
@@ -99,15 +100,7 @@ export const Fetch = api({
         records: nullable(records),
       }),
     }),
-    nodeEndpoints: field(
-      list({
-        nodeId: int32,
-        host: string,
-        port: int32,
-        rack: field(nullable(string), { default: null }),
-      }),
-      { since: 16, tag: 0 },
-    ),
+    nodeEndpoints: field(endpoints, { since: 16, tag: 0 }),
   },
 })
 

@@ -1,4 +1,5 @@
 import { api, field, int16, int32, int64, list, nullable, records, string, struct, uuid } from '../schema.ts'
+import { endpoints } from './common.ts'
 
 export const Produce = api({
   name: 'Produce',
@@ -44,15 +45,7 @@ export const Produce = api({
       }),
     }),
     throttleTimeMs: field(int32),
-    nodeEndpoints: field(
-      list({
-        nodeId: int32,
-        host: string,
-        port: int32,
-        rack: field(nullable(string), { default: null }),
-      }),
-      { since: 10, tag: 0 },
-    ),
+    nodeEndpoints: field(endpoints, { since: 10, tag: 0 }),
   },
 })
 

@@ -14,6 +14,7 @@ import {
   struct,
   uuid,
 } from '../schema.ts'
+import { endpoints, heartbeatResponse } from './common.ts'
 
 export const ShareGroupHeartbeat = api({
   name: 'ShareGroupHeartbeat',
@@ -28,17 +29,7 @@ export const ShareGroupHeartbeat = api({
     rackId: field(nullable(string), { default: null }),
     subscribedTopicNames: field(nullable(array(string)), { default: null }),
   },
-  response: {
-    throttleTimeMs: field(int32),
-    errorCode: int16,
-    errorMessage: field(nullable(string), { default: null }),
-    memberId: field(nullable(string), { default: null }),
-    memberEpoch: int32,
-    heartbeatIntervalMs: int32,
-    assignment: field(nullable(struct({ topicPartitions: list({ topicId: uuid, partitions: array(int32) }) })), {
-      default: null,
-    }),
-  },
+  response: heartbeatResponse,
 })
 
 export const ShareFetch = api({
@@ -85,12 +76,7 @@ export const ShareFetch = api({
         acquiredRecords: list({ firstOffset: int64, lastOffset: int64, deliveryCount: int16 }),
       }),
     }),
-    nodeEndpoints: list({
-      nodeId: int32,
-      host: string,
-      port: int32,
-      rack: field(nullable(string), { default: null }),
-    }),
+    nodeEndpoints: endpoints,
   },
 })
 
@@ -127,11 +113,6 @@ export const ShareAcknowledge = api({
         currentLeader: struct({ leaderId: int32, leaderEpoch: int32 }),
       }),
     }),
-    nodeEndpoints: list({
-      nodeId: int32,
-      host: string,
-      port: int32,
-      rack: field(nullable(string), { default: null }),
-    }),
+    nodeEndpoints: endpoints,
   },
 })
