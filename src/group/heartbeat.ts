@@ -30,6 +30,7 @@ export class HeartbeatMachine implements Machine {
   readonly awaitsMemberId = false
   readonly #options: MemberOptions
   readonly #dialect: Dialect
+  readonly #newId: () => string
   readonly #view: TopicView
   readonly #random: () => number
   readonly #ownership = new Ownership()
@@ -63,10 +64,11 @@ export class HeartbeatMachine implements Machine {
   /** What the broker has been told; undefined when that is in doubt. */
   #told: { topics: readonly string[]; owned: string } | undefined
 
-  constructor(options: MemberOptions, dialect: Dialect, memberId: string, view: TopicView, random: () => number) {
+  constructor(options: MemberOptions, dialect: Dialect, newId: () => string, view: TopicView, random: () => number) {
     this.#options = options
     this.#dialect = dialect
-    this.#memberId = memberId
+    this.#newId = newId
+    this.#memberId = newId()
     this.#view = view
     this.#random = random
   }
@@ -152,6 +154,8 @@ export class HeartbeatMachine implements Machine {
         this.#suspended = true
         this.#lose()
         this.#sayFarewell(LEAVE_EPOCH)
+        // Under the old id, a leave that arrived late would remove the member after its return.
+        if (this.#dialect.reportsOwnership) this.#memberId = this.#newId()
         break
       case 'resume':
         this.#suspended = false

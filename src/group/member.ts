@@ -62,17 +62,10 @@ export class Member {
     this.#transport = new Transport(cluster, coordinator, options, (error) => listener.warn(error))
     const { protocol } = options
     const random = (): number => Math.random()
-    // Share sessions parse the member id as one of Kafka's UUIDs.
     this.#machine =
       protocol === 'classic'
         ? new ClassicMachine(options, cluster.metadata, random)
-        : new HeartbeatMachine(
-            options,
-            dialects[protocol],
-            randomBytes(16).toString('base64url'),
-            cluster.metadata,
-            random,
-          )
+        : new HeartbeatMachine(options, dialects[protocol], newMemberId, cluster.metadata, random)
   }
 
   get info(): MemberInfo {
@@ -228,6 +221,11 @@ export class Member {
     this.#failed = true
     this.#listener.fatal(error)
   }
+}
+
+/** Share sessions parse it as one of Kafka's UUIDs. */
+function newMemberId(): string {
+  return randomBytes(16).toString('base64url')
 }
 
 function asOdradekError(cause: unknown): OdradekError {
