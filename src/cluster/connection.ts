@@ -81,7 +81,7 @@ export class Connection {
     if (stage === 'handshaking') return `${this.address} did not finish the TLS handshake. It may not use TLS`
     if (stage === 'greeting')
       return `${this.address} took the connection but is silent. It may be stuck, or not be Kafka`
-    if (inFlight > 0) return `${this.address} stopped answering`
+    if (inFlight > 0 || !this.#interrupt) return `${this.address} stopped answering`
     return `The function in the option "sasl" did not return for ${this.address}`
   }
 

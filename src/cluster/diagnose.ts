@@ -16,6 +16,11 @@ const CONNECT_PROBLEMS: Record<string, string> = {
   ENETUNREACH: 'there is no route to the network',
 }
 
+/** Whether a socket's error says that there never was a connection. */
+export function isConnectFailure(cause: unknown): boolean {
+  return Object.hasOwn(CONNECT_PROBLEMS, String((cause as NodeJS.ErrnoException | undefined)?.code))
+}
+
 /** Names the protocol whose first four bytes were taken for a size. */
 export function foreignProtocol(broker: string, firstBytes: number): OdradekError {
   if (firstBytes >>> 16 === TLS_ALERT || firstBytes >>> 16 === TLS_HANDSHAKE) {
@@ -33,7 +38,7 @@ export function socketFailure(broker: string, stage: Stage, secure: boolean, cau
     new OdradekError(errorCode, message, { broker, cause, retriable })
 
   const problem = CONNECT_PROBLEMS[code]
-  if (stage === 'connecting' || (problem && stage !== 'established')) {
+  if (stage === 'connecting') {
     const why = problem ? `${problem} (${code})` : messageOf(cause ?? 'the socket closed') || code
     return failure('CONNECTION_FAILED', true, `Cannot connect to ${broker}: ${why}`)
   }

@@ -50,7 +50,9 @@ export class MetadataCache {
   #next: Deferred<void> | undefined
   #refreshing = false
   #refreshedAt = -Infinity
+  /** Refreshes in a row that changed nothing: those in quick succession, and those from the present broker. */
   #unchanged = 0
+  #sameAnswers = 0
   /** Whether a refresh was asked for by someone who will not see its error. */
   #unattended = false
   #timer: NodeJS.Timeout | undefined
@@ -168,6 +170,7 @@ export class MetadataCache {
     const changed = !isDeepStrictEqual(before, { brokers: this.#brokers, topics: this.#topics })
     const now = performance.now()
     this.#unchanged = changed || now - this.#refreshedAt > BURST_GAP_MS ? 0 : this.#unchanged + 1
+    this.#sameAnswers = changed ? 0 : this.#sameAnswers + 1
     this.#refreshedAt = now
     this.#schedule()
     if (changed) this.#notify()
@@ -203,7 +206,7 @@ export class MetadataCache {
       try {
         await this.#host.connect()
         const gapMs = this.#unchanged === 0 ? MIN_GAP_MS : backoffMs(this.#unchanged - 1)
-        const waitMs = this.#refreshedAt + gapMs - performance.now()
+        const waitMs = this.#refreshedAt + Math.min(gapMs, this.#host.maxAgeMs) - performance.now()
         if (waitMs > 0) await sleep(waitMs, signal)
         this.#next = undefined
         const snapshot = await this.#loadConfirmed()
@@ -225,7 +228,10 @@ export class MetadataCache {
   /** A broker may be behind or cut off, so another is asked before a topic is given up, and when nothing moves. */
   async #loadConfirmed(): Promise<Snapshot> {
     const { pool } = this.#host
-    if (this.#unchanged > 0 && this.#unchanged % UNCHANGED_BEFORE_ROTATING === 0) pool.rotate()
+    if (this.#sameAnswers >= UNCHANGED_BEFORE_ROTATING) {
+      this.#sameAnswers = 0
+      pool.rotate()
+    }
     const snapshot = await this.#loadFromAny()
     const doubted = (known: TopicInfo): boolean =>
       looksReplaced(known, snapshot.topics.get(known.name)) && this.#isWatched(known.name)

@@ -87,7 +87,7 @@ export class Pool {
     const address = this.#preferred?.address
     this.#turn++
     this.#preferred = undefined
-    this.#preferred = this.#known().find((channel) => channel.address !== address && channel.failures === 0)
+    this.#preferred = this.#known().find((channel) => channel.address !== address)
   }
 
   any(): Channel {
@@ -103,7 +103,7 @@ export class Pool {
     const outcome = deferred<T>()
     const open: Promise<void>[] = []
     let settled = false
-    let lastError: unknown
+    let lastError: unknown = new OdradekError('CONNECTION_FAILED', 'No broker is known', { retriable: true })
     const attempt = async (channel: Channel): Promise<void> => {
       try {
         const answer = await question(channel)
@@ -120,6 +120,7 @@ export class Pool {
     const tryEach = async (channels: Channel[]): Promise<void> => {
       for (const channel of channels) {
         if (settled) return
+        if (!this.#isCurrent(channel)) continue
         let timer: NodeJS.Timeout | undefined
         const silence = new Promise((resolve) => {
           timer = setTimeout(resolve, HEDGE_MS)
@@ -160,10 +161,13 @@ export class Pool {
   /** The likeliest to answer come first. */
   #known(): Channel[] {
     const nodes = Array.from(this.#nodes.keys(), (nodeId) => this.channel(nodeId, 'admin'))
-    const turned = [...nodes.splice(this.#turn % (nodes.length || 1)), ...nodes]
+    const turned = [...nodes.splice(this.#turn % (nodes.length || 1)), ...nodes].sort((a, b) => a.failures - b.failures)
     const preferred = this.#preferred
-    const current = preferred && (preferred.nodeId < 0 || this.#nodes.has(preferred.nodeId))
-    return [...new Set(current ? [preferred, ...turned] : turned)].sort((a, b) => a.failures - b.failures)
+    return preferred && this.#isCurrent(preferred) ? [...new Set([preferred, ...turned])] : turned
+  }
+
+  #isCurrent(channel: Channel): boolean {
+    return this.#nodes.has(channel.nodeId) || this.#seeds.get(channel.address) === channel
   }
 
   #setSeeds(addresses: Address[]): void {
@@ -174,10 +178,6 @@ export class Pool {
         return [name, before.get(name) ?? new Channel(this.#host, { ...address, nodeId: -1 })]
       }),
     )
-    for (const [name, channel] of before) {
-      if (this.#seeds.has(name)) continue
-      channel.reset()
-      if (channel === this.#preferred) this.#preferred = undefined
-    }
+    for (const [name, channel] of before) if (!this.#seeds.has(name)) channel.reset()
   }
 }

@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream'
 import { OdradekError } from '../errors.ts'
 import { type AnyApi, decodeResponse, encodeRequest, type RequestInput, type ResponseOf } from '../protocol/index.ts'
 import { type Address, formatAddress } from './address.ts'
-import { foreignProtocol, type Stage, socketFailure } from './diagnose.ts'
+import { foreignProtocol, isConnectFailure, type Stage, socketFailure } from './diagnose.ts'
 import { FrameReader } from './frames.ts'
 import type { RequestInfo, Settings } from './settings.ts'
 import { deadline } from './waiting.ts'
@@ -71,7 +71,10 @@ export class Wire {
     this.#onRequest = onRequest
     const secure = settings.tlsFor !== undefined
     const lost = (cause?: unknown): void => {
-      if (!this.failure) this.close(socketFailure(this.#broker, this.stage, secure, cause))
+      if (this.failure) return
+      // A stream from a factory does not announce its connection.
+      if (this.stage === 'greeting' && isConnectFailure(cause)) this.stage = 'connecting'
+      this.close(socketFailure(this.#broker, this.stage, secure, cause))
     }
     try {
       this.#socket = this.#dial(address)
