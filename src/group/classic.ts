@@ -8,45 +8,33 @@ import { topicShape } from './leader.ts'
 import {
   type Answer,
   type CommitGate,
-  type Effect,
   type Event,
   type Identity,
   type JoinRequest,
-  type Machine,
   type MemberInfo,
   type MemberOptions,
   type Request,
   type SyncRequest,
   sameTopics,
   type TopicView,
-} from './machine.ts'
+} from './vocabulary.ts'
+import { Machine } from './machine.ts'
 import { Offer } from './offer.ts'
-import { Ownership, without } from './ownership.ts'
-import { instanceIdTaken, membershipLost, noCommonAssignor, sessionExpired, strayTopics } from './problems.ts'
+import { without } from './ownership.ts'
+import { instanceIdTaken, membershipLost, noCommonAssignor, strayTopics } from './problems.ts'
 
 const NO_GENERATION = -1
 
-export class ClassicMachine implements Machine {
-  readonly #options: MemberOptions
-  readonly #view: TopicView
-  readonly #random: () => number
+export class ClassicMachine extends Machine {
   readonly #offer: Offer
-  readonly #ownership = new Ownership()
-  #effects: Effect[] = []
-  #now = 0
 
   #topics: readonly string[] | undefined
-  #suspended = false
-  #frozen = false
-  #left = false
 
   #memberId = ''
   #generation = NO_GENERATION
   #assignor: string | null = null
   #leaderId: string | null = null
   #lastAssignment: readonly TopicPartition[] = []
-  /** When the last request that proved membership was sent. The coordinator's own timer started no earlier. */
-  #provedAt = 0
   #commitsRefused = false
 
   #needsDescribe: boolean
@@ -68,86 +56,66 @@ export class ClassicMachine implements Machine {
   #beatFailures = 0
 
   constructor(options: MemberOptions, view: TopicView, random: () => number) {
-    this.#options = options
-    this.#view = view
-    this.#random = random
+    super(options, view, random)
     this.#offer = new Offer(options.assignors)
     this.#needsDescribe = this.#offer.adopts || options.instanceId !== undefined
   }
 
-  get info(): MemberInfo {
+  protected get standing(): Omit<MemberInfo, 'lastHeartbeatAt'> {
     return {
       state: this.#state,
       memberId: this.#memberId,
       generation: this.#generation,
       assignor: this.#assignor,
       leaderId: this.#leaderId,
-      lastHeartbeatAt: this.#provedAt,
     }
   }
 
   get #state(): MemberInfo['state'] {
-    if (this.#left) return 'left'
-    if (this.#suspended) return 'suspended'
-    if (this.#generation === NO_GENERATION) return 'joining'
-    return this.#needsJoin || this.#chain || !this.#ownership.settled ? 'rebalancing' : 'stable'
+    if (!this.inGroup) return 'joining'
+    return this.#needsJoin || this.#chain || !this.ownership.settled ? 'rebalancing' : 'stable'
   }
 
   get commitGate(): CommitGate {
     // The coordinator takes commits while it collects joins, but not between their completion and Sync.
     const completing = this.#chain !== undefined && this.#chain.request.type !== 'join'
-    if (this.#generation !== NO_GENERATION && !this.#commitsRefused && !completing) return 'open'
+    if (this.inGroup && !this.#commitsRefused && !completing) return 'open'
     if (this.#chain) return 'wait'
-    return this.#ownership.calling || this.#frozen || this.#suspended || !this.#topics ? 'closed' : 'wait'
-  }
-
-  get sessionEndsAt(): number {
-    return this.#generation === NO_GENERATION ? Infinity : this.#provedAt + this.#options.sessionTimeoutMs
+    return this.ownership.calling || this.frozen || this.suspended || !this.#topics ? 'closed' : 'wait'
   }
 
   get awaitsMemberId(): boolean {
-    return this.#chain?.request.type === 'join' && this.#memberId === '' && this.#options.instanceId === undefined
+    return this.#chain?.request.type === 'join' && this.#memberId === '' && this.options.instanceId === undefined
   }
 
   awaits(request: Request): boolean {
     return request === this.#chain?.request || request === this.#beat?.request
   }
 
-  deadline(): number {
-    return Math.min(
-      this.sessionEndsAt,
-      this.#mayJoin ? this.#joinAt : Infinity,
-      this.#mayBeat ? this.#beatAt : Infinity,
-    )
+  protected get inGroup(): boolean {
+    return this.#generation !== NO_GENERATION
   }
 
-  step(event: Event, now: number): Effect[] {
-    if (this.#left) return []
-    const effects: Effect[] = []
-    this.#effects = effects
-    this.#now = now
-    if (now >= this.sessionEndsAt && event.type !== 'leave') {
-      this.#lose(sessionExpired(this.#options))
-      effects.push({ type: 'rediscover' })
-    }
-    this.#handle(event)
-    if (!this.#frozen) this.#ownership.advance(effects)
-    if (this.#mayJoin && now >= this.#joinAt) this.#startJoin()
-    if (this.#mayBeat && now >= this.#beatAt) this.#sendHeartbeat()
-    return effects
+  protected get nextRequestAt(): number {
+    return Math.min(this.#mayJoin ? this.#joinAt : Infinity, this.#mayBeat ? this.#beatAt : Infinity)
+  }
+
+  protected sendWhatIsDue(): void {
+    if (this.#mayJoin && this.now >= this.#joinAt) this.#startJoin()
+    if (this.#mayBeat && this.now >= this.#beatAt) this.#sendHeartbeat()
   }
 
   get #mayJoin(): boolean {
-    const wanted = this.#needsJoin && this.#topics !== undefined && !this.#frozen && !this.#suspended
-    return wanted && !this.#chain && this.#ownership.settled
+    const wanted = this.#needsJoin && this.#topics !== undefined && !this.frozen && !this.suspended
+    return wanted && !this.#chain && this.ownership.settled
   }
 
   /** With no generation yet, a heartbeat still shows whether the coordinator that holds the join is alive. */
   get #mayBeat(): boolean {
-    return !this.#beat && (this.#generation !== NO_GENERATION || this.#chain?.request.type === 'join')
+    return !this.#beat && (this.inGroup || this.#chain?.request.type === 'join')
   }
 
-  #handle(event: Event): void {
+  protected handle(event: Event): void {
     switch (event.type) {
       case 'subscribe':
         if (!this.#topics || !sameTopics(this.#topics, event.topics)) this.#needsJoin = true
@@ -165,27 +133,7 @@ export class ClassicMachine implements Machine {
       case 'metadata':
         this.#checkShapes()
         break
-      case 'listenerDone':
-        this.#ownership.listenerDone()
-        break
-      case 'suspend':
-        this.#suspended = true
-        this.#lose()
-        this.#sayFarewell()
-        break
-      case 'resume':
-        this.#suspended = false
-        break
-      case 'freeze':
-        this.#frozen = true
-        break
-      case 'leave':
-        this.#left = this.#frozen = true
-        this.#reset()
-        // A static member keeps its place for its next incarnation.
-        if (this.#options.instanceId === undefined) this.#sayFarewell()
-        break
-      case 'tick':
+      default:
     }
   }
 
@@ -194,26 +142,26 @@ export class ClassicMachine implements Machine {
   }
 
   #send(request: Request): void {
-    this.#chain = { request, sentAt: this.#now }
+    this.#chain = { request, sentAt: this.now }
     this.#joinSocketOpen = true
     if (this.#beat) this.#beat.crossed = true
-    this.#effects.push({ type: 'send', request })
+    this.effects.push({ type: 'send', request })
   }
 
   #startJoin(): void {
     const topics = this.#topics ?? []
     if (this.#needsDescribe) return this.#send({ type: 'describe', topics })
-    if (!this.#announced) this.#effects.push({ type: 'rebalancing' })
+    if (!this.#announced) this.effects.push({ type: 'rebalancing' })
     this.#announced = true
 
-    const owned = this.#ownership.held
+    const owned = this.ownership.held
     const kept = new Set(this.#offer.cooperative ? topics : [])
     const departing = owned.filter(({ topic }) => !kept.has(topic))
-    if (departing.length > 0) return this.#ownership.revoke(departing, this.#effects)
+    if (departing.length > 0) return this.ownership.revoke(departing, this.effects)
 
     this.#needsJoin = false
     this.#shapes = new Map()
-    if (this.#generation === NO_GENERATION) this.#beatAt = this.#now + this.#options.heartbeatIntervalMs
+    if (!this.inGroup) this.#beatAt = this.now + this.options.heartbeatIntervalMs
     this.#lastJoin = {
       type: 'join',
       memberId: this.#memberId,
@@ -259,7 +207,7 @@ export class ClassicMachine implements Machine {
 
   #onJoined({ memberId, generation, assignor: name, leaderId, members, skip }: Answer & { type: 'joined' }): void {
     // With nothing held there is nothing to protect until Sync, which brings its own proof.
-    if (this.#ownership.held.length === 0) this.#prove(this.#now)
+    if (this.ownership.held.length === 0) this.#prove(this.now)
     this.#memberId = memberId
     this.#generation = generation
     this.#assignor = name
@@ -267,7 +215,7 @@ export class ClassicMachine implements Machine {
     this.#commitsRefused = false
     const offered = this.#lastJoin?.assignors ?? []
     const assignor = offered.find((candidate) => candidate.name === name)
-    if (!assignor) return this.#fail(noCommonAssignor(this.#options, offered))
+    if (!assignor) return this.fail(noCommonAssignor(this.options, offered))
     this.#offer.adopt(name)
     if (leaderId === memberId) this.#send({ type: 'lead', assignor, members, skip })
     else this.#sync([])
@@ -283,43 +231,43 @@ export class ClassicMachine implements Machine {
     const asked = new Set(this.#lastJoin?.topics)
     const strays = new Set(partitions.map(({ topic }) => topic).filter((topic) => !asked.has(topic)))
     if (strays.size > 0 && !this.#inheritsOutdated) {
-      this.#effects.push({ type: 'warn', error: strayTopics(this.#options, [...strays]) })
+      this.effects.push({ type: 'warn', error: strayTopics(this.options, [...strays]) })
     }
     const subscribed = new Set(this.#topics)
     const target = partitions.filter(({ topic }) => subscribed.has(topic))
     // What a cooperative member gives up belongs to nobody until it joins again (KIP-429).
-    if (this.#inheritsOutdated || without(this.#ownership.held, target).length > 0) this.#needsJoin = true
+    if (this.#inheritsOutdated || without(this.ownership.held, target).length > 0) this.#needsJoin = true
     this.#inheritsOutdated = this.#announced = this.#commitsRefused = false
     this.#joinFailures = 0
     this.#lastAssignment = target
-    this.#ownership.aim(target)
+    this.ownership.aim(target)
     this.#checkShapes()
   }
 
   #onChainError(error: OdradekError): void {
     this.#retryJoin()
     if (error.kafkaCode !== 'INCONSISTENT_GROUP_PROTOCOL') this.#onVerdict(error, false)
-    else if (!this.#offer.widen()) this.#fail(noCommonAssignor(this.#options, this.#offer.assignors, error))
+    else if (!this.#offer.widen()) this.fail(noCommonAssignor(this.options, this.#offer.assignors, error))
   }
 
   /** At once the first time, since most refusals are part of the protocol; after that with backoff. */
   #retryJoin(): void {
     const failures = this.#joinFailures++
     this.#needsJoin = true
-    this.#joinAt = this.#now + (failures === 0 ? 0 : backoffMs(failures - 1, 25, 1000, this.#random))
+    this.#joinAt = this.now + (failures === 0 ? 0 : backoffMs(failures - 1, 25, 1000, this.random))
   }
 
   #checkShapes(): void {
     for (const [topic, shape] of this.#shapes) {
-      if (topicShape(this.#view.topic(topic)) !== shape) this.#needsJoin = true
+      if (topicShape(this.view.topic(topic)) !== shape) this.#needsJoin = true
     }
   }
 
   #sendHeartbeat(): void {
     const request = { type: 'heartbeat', memberId: this.#memberId, generation: this.#generation } as const
-    this.#beat = { request, sentAt: this.#now, crossed: this.#chain !== undefined }
-    this.#beatAt = this.#now + this.#options.heartbeatIntervalMs
-    this.#effects.push({ type: 'send', request })
+    this.#beat = { request, sentAt: this.now, crossed: this.#chain !== undefined }
+    this.#beatAt = this.now + this.options.heartbeatIntervalMs
+    this.effects.push({ type: 'send', request })
   }
 
   #onHeartbeat(answer: Answer, beat: { request: Identity; sentAt: number; crossed: boolean }): void {
@@ -330,20 +278,20 @@ export class ClassicMachine implements Machine {
     if (!this.#isCurrent(beat.request)) return
     if (!error || error.kafkaCode === 'REBALANCE_IN_PROGRESS') {
       this.#prove(beat.sentAt)
-      this.#effects.push({ type: 'heartbeat' })
+      this.effects.push({ type: 'heartbeat' })
     }
     if (error) this.#onVerdict(error, beat.crossed)
     else if (!this.#chain && !this.#needsJoin) this.#hangUp()
   }
 
   #onCoordinatorTrouble(): void {
-    const delayMs = backoffMs(this.#beatFailures++, 50, 1000, this.#random)
-    this.#beatAt = Math.min(this.#beatAt, this.#now + delayMs)
+    const delayMs = backoffMs(this.#beatFailures++, 50, 1000, this.random)
+    this.#beatAt = Math.min(this.#beatAt, this.now + delayMs)
     if (!this.#chain) return
     // A join parked on a dead coordinator would otherwise wait out the whole rebalance timeout.
     this.#chain = undefined
     this.#hangUp()
-    this.#effects.push({ type: 'rediscover' })
+    this.effects.push({ type: 'rediscover' })
     this.#retryJoin()
   }
 
@@ -354,40 +302,33 @@ export class ClassicMachine implements Machine {
         if (!crossed) this.#needsJoin = true
         break
       case 'ILLEGAL_GENERATION':
-        if (!crossed) this.#lose(membershipLost(this.#options, error))
+        if (!crossed) this.lose(membershipLost(this.options, error))
         break
       case 'UNKNOWN_MEMBER_ID':
-        this.#lose(membershipLost(this.#options, error))
+        this.lose(membershipLost(this.options, error))
         this.#memberId = ''
         break
       case 'FENCED_INSTANCE_ID':
-        this.#lose()
+        this.lose()
         this.#memberId = ''
-        this.#fail(instanceIdTaken(this.#options, error))
+        this.fail(instanceIdTaken(this.options, error))
         break
       default:
-        if (!error.retriable) this.#fail(error)
+        if (!error.retriable) this.fail(error)
     }
   }
 
   #prove(at: number): void {
-    this.#provedAt = Math.max(this.#provedAt, at)
+    this.provedAt = Math.max(this.provedAt, at)
   }
 
   #hangUp(): void {
-    if (this.#joinSocketOpen) this.#effects.push({ type: 'hangUp' })
+    if (this.#joinSocketOpen) this.effects.push({ type: 'hangUp' })
     this.#joinSocketOpen = false
   }
 
-  #lose(reason?: OdradekError): void {
-    const heldAny = this.#ownership.held.length > 0
-    this.#ownership.loseAll(this.#effects)
-    if (reason && heldAny) this.#effects.push({ type: 'warn', error: reason })
-    this.#reset()
-  }
-
   /** Keeps the member id: under a new one, the group would wait a whole session for the old. */
-  #reset(): void {
+  protected reset(): void {
     if (this.#chain) this.#hangUp()
     this.#chain = this.#beat = undefined
     this.#generation = NO_GENERATION
@@ -396,14 +337,9 @@ export class ClassicMachine implements Machine {
     this.#needsJoin = true
   }
 
-  #sayFarewell(): void {
-    if (this.#memberId) this.#effects.push({ type: 'farewell', request: { type: 'leave', memberId: this.#memberId } })
+  protected sayFarewell(closing: boolean): void {
+    if (closing && this.options.instanceId !== undefined) return
+    if (this.#memberId) this.effects.push({ type: 'farewell', request: { type: 'leave', memberId: this.#memberId } })
     this.#memberId = ''
-  }
-
-  /** Heartbeats go on until `leave`, so that what is done can still be committed. */
-  #fail(error: OdradekError): void {
-    this.#frozen = true
-    this.#effects.push({ type: 'fatal', error })
   }
 }

@@ -1,4 +1,5 @@
 import type { Coordinator } from '../cluster/index.ts'
+import { abortable } from '../cluster/waiting.ts'
 import { quote } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import {
@@ -10,8 +11,7 @@ import {
   encodeSubscription,
   KafkaCode,
 } from '../protocol/index.ts'
-import { closedError } from '../time.ts'
-import { abortable, check, persist } from './retry.ts'
+import { check, persist } from './retry.ts'
 import { flatten } from './topic-lists.ts'
 
 export interface MemberDescription {
@@ -46,7 +46,7 @@ export function describeGroup(
     const classic = await describeClassicGroup(coordinator, groupId)
     return classic.state === 'Dead' ? describeConsumerGroup(coordinator, groupId) : classic
   }
-  return abortable(persist(attempt, signal), signal, closedError)
+  return abortable(persist(attempt, signal), signal)
 }
 
 /** One attempt. A group of a newer kind looks dead. */

@@ -1,7 +1,7 @@
 // The two protocols that run on the heartbeat machine differ only in what is here.
 import type { Coordinator } from '../cluster/index.ts'
 import { ConsumerGroupHeartbeat, type ResponseOf, ShareGroupHeartbeat } from '../protocol/index.ts'
-import type { GroupHeartbeatRequest, MemberOptions } from './machine.ts'
+import type { GroupHeartbeatRequest, MemberOptions } from './vocabulary.ts'
 
 type HeartbeatResponse = ResponseOf<typeof ConsumerGroupHeartbeat> | ResponseOf<typeof ShareGroupHeartbeat>
 

@@ -7,47 +7,35 @@ import { type Dialect, LEAVE_EPOCH } from './dialects.ts'
 import {
   type Answer,
   type CommitGate,
-  type Effect,
   type Event,
   type GroupHeartbeatRequest,
   type Identity,
-  type Machine,
   type MemberInfo,
   type MemberOptions,
   type PartitionsById,
   type Request,
   sameTopics,
   type TopicView,
-} from './machine.ts'
-import { type OwnedPartition, Ownership, without } from './ownership.ts'
-import { instanceIdTaken, instanceIdUnreleased, membershipLost, sessionExpired } from './problems.ts'
+} from './vocabulary.ts'
+import { Machine } from './machine.ts'
+import { type OwnedPartition, without } from './ownership.ts'
+import { instanceIdTaken, instanceIdUnreleased, membershipLost } from './problems.ts'
 
 const JOIN_EPOCH = 0
 /** How long past a session a crashed holder of the instance id may take to be removed. */
 const RELEASE_GRACE_MS = 5000
 
-export class HeartbeatMachine implements Machine {
+export class HeartbeatMachine extends Machine {
   readonly awaitsMemberId = false
-  readonly #options: MemberOptions
   readonly #dialect: Dialect
   readonly #newId: () => string
-  readonly #view: TopicView
-  readonly #random: () => number
-  readonly #ownership = new Ownership()
-  #effects: Effect[] = []
-  #now = 0
 
   #topics: readonly string[] | undefined
-  #suspended = false
-  #frozen = false
-  #left = false
 
   #memberId: string
   #epoch = JOIN_EPOCH
   /** Whether the broker may know this member, and so should hear that it leaves. */
   #introduced = false
-  /** When the last answered heartbeat was sent. The coordinator's own timer started no earlier. */
-  #provedAt = 0
   #commitsRefused = false
   #unreleasedSince: number | undefined
 
@@ -65,73 +53,55 @@ export class HeartbeatMachine implements Machine {
   #told: { topics: readonly string[]; owned: string } | undefined
 
   constructor(options: MemberOptions, dialect: Dialect, newId: () => string, view: TopicView, random: () => number) {
-    this.#options = options
+    super(options, view, random)
     this.#dialect = dialect
     this.#newId = newId
     this.#memberId = newId()
-    this.#view = view
-    this.#random = random
   }
 
-  get info(): MemberInfo {
+  protected get standing(): Omit<MemberInfo, 'lastHeartbeatAt'> {
     return {
       state: this.#state,
       memberId: this.#memberId,
       generation: this.#epoch,
-      assignor: this.#options.serverAssignor ?? null,
+      assignor: this.options.serverAssignor ?? null,
       leaderId: null,
-      lastHeartbeatAt: this.#provedAt,
     }
   }
 
   get #state(): MemberInfo['state'] {
-    if (this.#left) return 'left'
-    if (this.#suspended) return 'suspended'
-    if (this.#epoch === JOIN_EPOCH && this.#topics?.length !== 0) return 'joining'
-    return this.#ownership.settled && !this.#unresolved ? 'stable' : 'rebalancing'
+    if (!this.inGroup && this.#topics?.length !== 0) return 'joining'
+    return this.ownership.settled && !this.#unresolved ? 'stable' : 'rebalancing'
   }
 
   get commitGate(): CommitGate {
-    if (this.#epoch !== JOIN_EPOCH) return this.#commitsRefused ? 'wait' : 'open'
+    if (this.inGroup) return this.#commitsRefused ? 'wait' : 'open'
     return this.#beat || this.#mayBeat ? 'wait' : 'closed'
-  }
-
-  get sessionEndsAt(): number {
-    return this.#epoch === JOIN_EPOCH ? Infinity : this.#provedAt + this.#options.sessionTimeoutMs
   }
 
   awaits(request: Request): boolean {
     return request === this.#beat?.request
   }
 
-  deadline(): number {
-    return Math.min(this.sessionEndsAt, this.#mayBeat ? this.#beatAt : Infinity)
+  protected get inGroup(): boolean {
+    return this.#epoch !== JOIN_EPOCH
   }
 
-  step(event: Event, now: number): Effect[] {
-    if (this.#left) return []
-    const effects: Effect[] = []
-    this.#effects = effects
-    this.#now = now
-    if (now >= this.sessionEndsAt && event.type !== 'leave') {
-      this.#lose(sessionExpired(this.#options))
-      effects.push({ type: 'rediscover' })
-    }
-    this.#handle(event)
-    // Brokers refuse a join with no topics. Until there are some, the assignment is known without asking.
-    if (this.#epoch === JOIN_EPOCH && this.#topics?.length === 0 && !this.#suspended) this.#resolve()
-    if (!this.#frozen) this.#ownership.advance(effects)
-    if (this.#mayBeat && (now >= this.#beatAt || this.#hasNews())) this.#sendHeartbeat()
-    return effects
+  protected get nextRequestAt(): number {
+    return this.#mayBeat ? this.#beatAt : Infinity
+  }
+
+  protected sendWhatIsDue(): void {
+    if (this.#mayBeat && (this.now >= this.#beatAt || this.#hasNews())) this.#sendHeartbeat()
   }
 
   get #mayBeat(): boolean {
     if (this.#beat) return false
-    if (this.#epoch !== JOIN_EPOCH) return true
-    return Boolean(this.#topics?.length) && !this.#frozen && !this.#suspended && this.#ownership.settled
+    if (this.inGroup) return true
+    return Boolean(this.#topics?.length) && !this.frozen && !this.suspended && this.ownership.settled
   }
 
-  #handle(event: Event): void {
+  protected handle(event: Event): void {
     switch (event.type) {
       case 'subscribe':
         if (this.#topics && sameTopics(this.#topics, event.topics)) break
@@ -147,36 +117,17 @@ export class HeartbeatMachine implements Machine {
       case 'metadata':
         if (this.#unresolved) this.#resolve()
         break
-      case 'listenerDone':
-        this.#ownership.listenerDone()
-        break
-      case 'suspend':
-        this.#suspended = true
-        this.#lose()
-        this.#sayFarewell(LEAVE_EPOCH)
-        // Under the old id, a leave that arrived late would remove the member after its return.
-        if (this.#dialect.reportsOwnership) this.#memberId = this.#newId()
-        break
-      case 'resume':
-        this.#suspended = false
-        break
-      case 'freeze':
-        this.#frozen = true
-        break
-      case 'leave':
-        this.#left = this.#frozen = true
-        this.#reset()
-        this.#sayFarewell(this.#dialect.closingEpoch(this.#options))
-        break
-      case 'tick':
+      default:
     }
+    // Brokers refuse a join with no topics. Until there are some, the assignment is known without asking.
+    if (!this.inGroup && this.#topics?.length === 0 && !this.suspended && !this.frozen) this.#resolve()
   }
 
   /** The next heartbeat brings a newer epoch or the news that membership is gone. */
   #onCommitRefused({ generation }: Identity): void {
     if (generation !== this.#epoch) return
     this.#commitsRefused = true
-    if (this.#failures === 0) this.#beatAt = this.#now
+    if (this.#failures === 0) this.#beatAt = this.now
   }
 
   /**
@@ -188,7 +139,7 @@ export class HeartbeatMachine implements Machine {
     const assigned = this.#assignment.flatMap(({ topicId, partitions }) => {
       return partitions.map((partition) => ({ topicId, partition }))
     })
-    const byId = groupBy([...assigned, ...this.#ownership.held], ({ topicId }) => topicId ?? '')
+    const byId = groupBy([...assigned, ...this.ownership.held], ({ topicId }) => topicId ?? '')
     return Array.from(byId, ([topicId, claims]) => ({
       topicId,
       partitions: [...new Set(claims.map(({ partition }) => partition))].sort((a, b) => a - b),
@@ -213,39 +164,39 @@ export class HeartbeatMachine implements Machine {
     }
     this.#told = telling
     this.#introduced = true
-    this.#beat = { request, sentAt: this.#now }
-    this.#effects.push({ type: 'send', request })
+    this.#beat = { request, sentAt: this.now }
+    this.effects.push({ type: 'send', request })
   }
 
   #onAnswer(answer: Answer, sentAt: number): void {
     this.#beat = undefined
     if (answer.type === 'failed') return this.#onError(answer.error)
     if (answer.type !== 'beat') return
-    const { sessionTimeoutMs } = this.#options
+    const { sessionTimeoutMs } = this.options
     // An answer to a join that took a whole session proves nothing about the present.
-    if (this.#now >= sentAt + sessionTimeoutMs) return this.#reset()
+    if (this.now >= sentAt + sessionTimeoutMs) return this.reset()
 
     this.#memberId = answer.memberId || this.#memberId
     this.#epoch = answer.epoch
-    this.#provedAt = sentAt
+    this.provedAt = sentAt
     this.#failures = 0
     this.#commitsRefused = false
     this.#unreleasedSince = undefined
-    this.#effects.push({ type: 'heartbeat' })
+    this.effects.push({ type: 'heartbeat' })
     if (answer.assignment) this.#assignment = answer.assignment
     if (answer.assignment || this.#unresolved) this.#resolve()
-    if (this.#unresolved) this.#effects.push({ type: 'refreshMetadata' })
+    if (this.#unresolved) this.effects.push({ type: 'refreshMetadata' })
     const intervalMs = Math.max(50, Math.min(answer.intervalMs, sessionTimeoutMs / 3))
-    this.#beatAt = this.#now + backoffMs(this.#quietBeats++, 50, intervalMs, this.#random)
+    this.#beatAt = this.now + backoffMs(this.#quietBeats++, 50, intervalMs, this.random)
   }
 
   #resolve(): void {
     // A deleted topic vanishes from metadata before it leaves the assignment.
-    const heldNames = new Map(this.#ownership.held.map(({ topicId, topic }) => [topicId, topic]))
+    const heldNames = new Map(this.ownership.held.map(({ topicId, topic }) => [topicId, topic]))
     const byName = new Map<string, OwnedPartition>()
     this.#unresolved = false
     for (const { topicId, partitions } of this.#assignment) {
-      const current = this.#view.topicById(topicId)?.name
+      const current = this.view.topicById(topicId)?.name
       const topic = current ?? heldNames.get(topicId)
       if (topic === undefined) this.#unresolved ||= partitions.length > 0
       else {
@@ -257,71 +208,61 @@ export class HeartbeatMachine implements Machine {
     }
     const target = [...byName.values()]
     if (target.length === this.#target?.length && without(target, this.#target).length === 0) return
-    if (this.#ownership.settled) this.#effects.push({ type: 'rebalancing' })
+    if (this.ownership.settled) this.effects.push({ type: 'rebalancing' })
     this.#target = target
     this.#quietBeats = 0
-    this.#ownership.aim(target)
+    this.ownership.aim(target)
   }
 
   #onError(error: OdradekError): void {
     this.#told = undefined
-    this.#beatAt = this.#now + backoffMs(this.#failures++, 50, 1000, this.#random)
+    this.#beatAt = this.now + backoffMs(this.#failures++, 50, 1000, this.random)
     switch (error.kafkaCode) {
       case 'FENCED_MEMBER_EPOCH':
       case 'UNKNOWN_MEMBER_ID':
-        return this.#lose(membershipLost(this.#options, error))
+        return this.lose(membershipLost(this.options, error))
       case 'UNRELEASED_INSTANCE_ID':
         return this.#onUnreleased(error)
       case 'FENCED_INSTANCE_ID':
-        this.#lose()
+        this.lose()
         this.#introduced = false
-        return this.#fail(instanceIdTaken(this.#options, error))
+        return this.fail(instanceIdTaken(this.options, error))
       case 'GROUP_ID_NOT_FOUND':
         // To a member that had joined, this means that the group was deleted after its session ended.
-        return this.#epoch === JOIN_EPOCH ? this.#fail(error) : this.#lose(membershipLost(this.#options, error))
+        return !this.inGroup ? this.fail(error) : this.lose(membershipLost(this.options, error))
       default:
-        if (!error.retriable) this.#fail(error)
+        if (!error.retriable) this.fail(error)
     }
   }
 
   /** The broker cannot tell a restart after a crash from a duplicate. Only the duplicate outlasts a session. */
   #onUnreleased(error: OdradekError): void {
     if (this.#unreleasedSince === undefined) {
-      this.#unreleasedSince = this.#now
-      this.#effects.push({ type: 'warn', error: instanceIdUnreleased(this.#options, error) })
-    } else if (this.#now - this.#unreleasedSince > this.#options.sessionTimeoutMs + RELEASE_GRACE_MS) {
-      this.#fail(instanceIdTaken(this.#options, error))
+      this.#unreleasedSince = this.now
+      this.effects.push({ type: 'warn', error: instanceIdUnreleased(this.options, error) })
+    } else if (this.now - this.#unreleasedSince > this.options.sessionTimeoutMs + RELEASE_GRACE_MS) {
+      this.fail(instanceIdTaken(this.options, error))
     }
   }
 
-  #lose(reason?: OdradekError): void {
-    const heldAny = this.#ownership.held.length > 0
-    this.#ownership.loseAll(this.#effects)
-    if (reason && heldAny) this.#effects.push({ type: 'warn', error: reason })
-    this.#reset()
-  }
-
-  #reset(): void {
+  protected reset(): void {
     this.#epoch = JOIN_EPOCH
     this.#assignment = []
     this.#beat = this.#told = this.#target = undefined
     this.#unresolved = false
     this.#quietBeats = 0
-    if (this.#failures === 0) this.#beatAt = this.#now
+    if (this.#failures === 0) this.#beatAt = this.now
   }
 
-  #sayFarewell(generation: number): void {
+  protected sayFarewell(closing: boolean): void {
     if (!this.#introduced) return
     this.#introduced = false
-    this.#effects.push({
+    const generation = closing ? this.#dialect.closingEpoch(this.options) : LEAVE_EPOCH
+    this.effects.push({
       type: 'farewell',
       request: { type: 'groupHeartbeat', memberId: this.#memberId, generation, full: false, topics: null, owned: null },
     })
-  }
-
-  /** Heartbeats go on until `leave`, so that what is done can still be committed. */
-  #fail(error: OdradekError): void {
-    this.#frozen = true
-    this.#effects.push({ type: 'fatal', error })
+    // Under the old id, a leave that arrived late would remove the member after its return.
+    if (!closing && this.#dialect.reportsOwnership) this.#memberId = this.#newId()
   }
 }

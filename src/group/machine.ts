@@ -1,135 +1,110 @@
-// What the membership machines and their driver say to each other. A machine does no I/O and reads no clock:
-// an event and the time go in, effects come out. A request object is its own stamp, so an answer to a request
-// that the machine has given up on changes nothing.
-import type { MetadataCache } from '../cluster/index.ts'
 import type { OdradekError } from '../errors.ts'
-import type { TopicPartition } from '../partitions.ts'
-import type { Assignor } from './assignors/index.ts'
+import type { CommitGate, Effect, Event, MemberInfo, MemberOptions, Request, TopicView } from './vocabulary.ts'
+import { Ownership } from './ownership.ts'
+import { sessionExpired } from './problems.ts'
 
-export interface MemberOptions {
-  groupId: string
-  protocol: 'classic' | 'consumer' | 'share'
-  instanceId?: string
-  rack?: string
-  /** Classic only. Left out, the member adopts its group's assignor. */
-  assignors?: readonly Assignor[]
-  serverAssignor?: string
-  sessionTimeoutMs: number
-  heartbeatIntervalMs: number
-  rebalanceTimeoutMs: number
-}
+/** What both machines have in common: the session, the listener's partitions, and suspending and closing. */
+export abstract class Machine {
+  protected readonly options: MemberOptions
+  protected readonly view: TopicView
+  protected readonly random: () => number
+  protected readonly ownership = new Ownership()
+  /** Those of the current step. */
+  protected effects: Effect[] = []
+  protected now = 0
+  /** When the last request that proved membership was sent. The coordinator's own timer started no earlier. */
+  protected provedAt = 0
+  protected suspended = false
+  protected frozen = false
+  #left = false
 
-export interface Identity {
-  memberId: string
-  /** The member epoch, under the heartbeat protocols. */
-  generation: number
-}
+  constructor(options: MemberOptions, view: TopicView, random: () => number) {
+    this.options = options
+    this.view = view
+    this.random = random
+  }
 
-export interface MemberInfo extends Identity {
-  state: 'joining' | 'stable' | 'rebalancing' | 'suspended' | 'left'
-  assignor: string | null
-  leaderId: string | null
-  /** On the clock of `performance.now()`. */
-  lastHeartbeatAt: number
-}
-
-export type TopicView = Pick<MetadataCache, 'topic' | 'topicById'>
-
-export interface PartitionsById {
-  topicId: string
-  partitions: number[]
-}
-
-export interface JoinedMember {
-  memberId: string
-  groupInstanceId: string | null
-  metadata: Buffer
-}
-
-export interface JoinRequest extends Identity {
-  type: 'join'
-  assignors: readonly Assignor[]
-  topics: readonly string[]
-  owned: readonly TopicPartition[]
-  lastAssignment: readonly TopicPartition[]
-}
-
-/** The leader's work between Join and Sync. With `skip`, the assignment stands and only needs watching (KIP-814). */
-export interface LeadRequest {
-  type: 'lead'
-  assignor: Assignor
-  members: readonly JoinedMember[]
-  skip: boolean
-}
-
-export interface SyncRequest extends Identity {
-  type: 'sync'
-  assignor: string
-  assignments: { memberId: string; assignment: Buffer }[]
-}
-
-/** KIP-848 and share groups. Null means unchanged. */
-export interface GroupHeartbeatRequest extends Identity {
-  type: 'groupHeartbeat'
-  /** Whether to repeat the member's settings, which also makes the broker repeat the assignment. */
-  full: boolean
-  topics: readonly string[] | null
-  owned: PartitionsById[] | null
-}
-
-export type ClassicRequest =
-  | { type: 'describe'; topics: readonly string[] }
-  | JoinRequest
-  | LeadRequest
-  | SyncRequest
-  | ({ type: 'heartbeat' } & Identity)
-  | { type: 'leave'; memberId: string }
-
-export type Request = ClassicRequest | GroupHeartbeatRequest
-
-export type Answer =
-  | { type: 'described'; assignor: string; rebalancing: boolean; outdated: boolean }
-  | { type: 'memberIdRequired'; memberId: string }
-  | ({ type: 'joined'; assignor: string; leaderId: string; members: JoinedMember[]; skip: boolean } & Identity)
-  | { type: 'led'; assignments: SyncRequest['assignments']; shapes: ReadonlyMap<string, string> }
-  | { type: 'synced'; partitions: TopicPartition[] }
-  | { type: 'acknowledged' }
-  | { type: 'beat'; memberId: string | null; epoch: number; intervalMs: number; assignment: PartitionsById[] | null }
-  | { type: 'failed'; error: OdradekError }
-
-export type Event =
-  | { type: 'subscribe'; topics: readonly string[] }
-  | { type: 'answer'; request: Request; answer: Answer }
-  | { type: 'commitRefused'; identity: Identity; error: OdradekError }
-  | { type: 'tick' | 'metadata' | 'listenerDone' | 'suspend' | 'resume' | 'freeze' | 'leave' }
-
-export type Effect =
-  | { type: 'send'; request: Request }
-  /** A request whose answer the machine does not need. */
-  | { type: 'farewell'; request: Request }
-  | { type: 'assign' | 'revoke' | 'lose'; partitions: TopicPartition[] }
-  | { type: 'warn' | 'fatal'; error: OdradekError }
-  /** `hangUp` drops the socket that carries Join and Sync. */
-  | { type: 'fenced' | 'rebalancing' | 'heartbeat' | 'hangUp' | 'rediscover' | 'refreshMetadata' }
-
-/** `wait` is only given when the gate can open without the listener's help, so a commit cannot deadlock a rebalance. */
-export type CommitGate = 'open' | 'wait' | 'closed'
-
-export interface Machine {
-  step(event: Event, now: number): Effect[]
-  /** When the machine next needs a `tick`; `Infinity` for never. */
-  deadline(): number
-  /** Whether the answer to `request` still matters. */
-  awaits(request: Request): boolean
-  readonly info: MemberInfo
-  readonly commitGate: CommitGate
-  /** From then on, the coordinator may have given this member's partitions to others. */
-  readonly sessionEndsAt: number
+  abstract get commitGate(): CommitGate
   /** The coordinator is about to name this member, and would then wait for it unless it leaves under that name. */
-  readonly awaitsMemberId: boolean
-}
+  abstract get awaitsMemberId(): boolean
+  /** Whether the answer to `request` still matters. */
+  abstract awaits(request: Request): boolean
 
-export function sameTopics(a: readonly string[], b: readonly string[]): boolean {
-  const known = new Set(a)
-  return known.size === new Set(b).size && b.every((topic) => known.has(topic))
+  protected abstract get inGroup(): boolean
+  protected abstract get standing(): Omit<MemberInfo, 'lastHeartbeatAt'>
+  protected abstract get nextRequestAt(): number
+  protected abstract handle(event: Event): void
+  protected abstract sendWhatIsDue(): void
+  /** Back to before the join, dropping requests in flight. */
+  protected abstract reset(): void
+  /** When `closing`, a static member keeps its place for its next incarnation. */
+  protected abstract sayFarewell(closing: boolean): void
+
+  get info(): MemberInfo {
+    const { state, ...rest } = this.standing
+    return {
+      ...rest,
+      state: this.#left ? 'left' : this.suspended ? 'suspended' : state,
+      lastHeartbeatAt: this.provedAt,
+    }
+  }
+
+  /** From then on, the coordinator may have given this member's partitions to others. */
+  get sessionEndsAt(): number {
+    return this.inGroup ? this.provedAt + this.options.sessionTimeoutMs : Infinity
+  }
+
+  /** When the machine next needs a `tick`; `Infinity` for never. */
+  deadline(): number {
+    return Math.min(this.sessionEndsAt, this.nextRequestAt)
+  }
+
+  step(event: Event, now: number): Effect[] {
+    if (this.#left) return []
+    this.effects = []
+    this.now = now
+    if (now >= this.sessionEndsAt && event.type !== 'leave') {
+      this.lose(sessionExpired(this.options))
+      this.effects.push({ type: 'rediscover' })
+    }
+    switch (event.type) {
+      case 'listenerDone':
+        this.ownership.listenerDone()
+        break
+      case 'suspend':
+        this.suspended = true
+        this.lose()
+        this.sayFarewell(false)
+        break
+      case 'resume':
+        this.suspended = false
+        break
+      case 'freeze':
+        this.frozen = true
+        break
+      case 'leave':
+        this.#left = this.frozen = true
+        this.reset()
+        this.sayFarewell(true)
+        break
+      default:
+    }
+    this.handle(event)
+    if (!this.frozen) this.ownership.advance(this.effects)
+    this.sendWhatIsDue()
+    return this.effects
+  }
+
+  protected lose(reason?: OdradekError): void {
+    const heldAny = this.ownership.held.length > 0
+    this.ownership.loseAll(this.effects)
+    if (reason && heldAny) this.effects.push({ type: 'warn', error: reason })
+    this.reset()
+  }
+
+  /** Heartbeats go on until `leave`, so that what is done can still be committed. */
+  protected fail(error: OdradekError): void {
+    this.frozen = true
+    this.effects.push({ type: 'fatal', error })
+  }
 }

@@ -2,21 +2,12 @@ import { randomBytes } from 'node:crypto'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { messageOf, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
-import { type Deferred, deferred, MAX_DELAY_MS } from '../time.ts'
+import { Alarm, type Deferred, deferred } from '../time.ts'
 import { ClassicMachine } from './classic.ts'
 import { dialects } from './dialects.ts'
 import { HeartbeatMachine } from './heartbeat.ts'
-import type {
-  Answer,
-  CommitGate,
-  Effect,
-  Event,
-  Identity,
-  Machine,
-  MemberInfo,
-  MemberOptions,
-  Request,
-} from './machine.ts'
+import type { Answer, CommitGate, Effect, Event, Identity, MemberInfo, MemberOptions, Request } from './vocabulary.ts'
+import type { Machine } from './machine.ts'
 import { explained } from './problems.ts'
 import { Transport } from './transport.ts'
 
@@ -47,9 +38,8 @@ export class Member {
   readonly #listener: MemberListener
   readonly #machine: Machine
   readonly #transport: Transport
+  readonly #alarm = new Alarm(() => this.#dispatch({ type: 'tick' }))
   #unwatch: (() => void) | undefined
-  #timer: NodeJS.Timeout | undefined
-  #timerAt = Infinity
   #stepped: Deferred<void> | undefined
   #farewell: Promise<unknown> = Promise.resolve()
   #leaving: Promise<void> | undefined
@@ -142,23 +132,11 @@ export class Member {
 
   #dispatch(event: Event, now = performance.now()): void {
     const effects = this.#machine.step(event, now)
-    this.#arm(now)
+    this.#alarm.clear()
+    this.#alarm.by(this.#machine.deadline())
     this.#stepped?.resolve()
     this.#stepped = undefined
     for (const effect of effects) this.#carryOut(effect)
-  }
-
-  #arm(now: number): void {
-    const deadline = this.#machine.deadline()
-    if (deadline === this.#timerAt) return
-    clearTimeout(this.#timer)
-    this.#timerAt = deadline
-    if (deadline === Infinity) return
-    const fire = (): void => {
-      this.#timerAt = Infinity
-      this.#dispatch({ type: 'tick' })
-    }
-    this.#timer = setTimeout(fire, Math.min(MAX_DELAY_MS, Math.max(1, Math.ceil(deadline - now))))
   }
 
   #carryOut(effect: Effect): void {

@@ -1,11 +1,12 @@
 import type { Cluster, Coordinator } from '../cluster/index.ts'
+import { abortable } from '../cluster/waiting.ts'
 import { isRetriable, OdradekError, quote } from '../errors.ts'
 import { byTopic, partitionKey, type TopicPartition } from '../partitions.ts'
 import { brokerError, KafkaCode, OffsetCommit, OffsetFetch, type RequestInput, ZERO_UUID } from '../protocol/index.ts'
 import { backoffMs, closedError, sleep } from '../time.ts'
-import type { Identity } from './machine.ts'
+import type { Identity } from './vocabulary.ts'
 import type { Member } from './member.ts'
-import { abortable, check, persist } from './retry.ts'
+import { check, persist } from './retry.ts'
 
 export interface OffsetToCommit extends TopicPartition {
   /** The next offset to read. */
@@ -74,7 +75,9 @@ export class GroupOffsets {
     const commit: Commit = { collect, signal, stored: new Map(), gone: new Set() }
     const result = this.#queue.then(() => this.#commit(commit))
     this.#queue = result.catch(() => {})
-    return abortable(result, signal, () => this.#givenUp(commit))
+    return abortable(result, signal).catch((error: unknown) => {
+      throw error instanceof OdradekError && error.code === 'CLOSED' ? this.#givenUp(commit) : error
+    })
   }
 
   /** Only partitions that have a commit come back. With no list, all of the group's do. */
@@ -83,7 +86,6 @@ export class GroupOffsets {
     return abortable(
       persist(() => this.#fetch(partitions), this.#cluster.signal, signal),
       signal,
-      closedError,
     )
   }
 

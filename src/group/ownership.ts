@@ -1,5 +1,5 @@
 import { comparePartitions, partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import type { Effect } from './machine.ts'
+import type { Effect } from './vocabulary.ts'
 
 /** With an id, a partition of a recreated topic differs from its namesake: one is revoked, the other assigned. */
 export interface OwnedPartition extends TopicPartition {

@@ -21,16 +21,6 @@ export function check(
   throw brokerError(code, what, details)
 }
 
-/** Stops waiting for `work` when `signal` aborts. The work itself goes on. */
-export function abortable<T>(work: Promise<T>, signal: AbortSignal, reason: () => Error): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(reason())
-    if (signal.aborted) abort()
-    else signal.addEventListener('abort', abort, { once: true })
-    work.finally(() => signal.removeEventListener('abort', abort)).then(resolve, reject)
-  })
-}
-
 /** Repeats `attempt` with backoff while it fails in a retriable way. `stop` is only noticed between attempts. */
 export async function persist<T>(attempt: () => Promise<T>, signal: AbortSignal, stop?: AbortSignal): Promise<T> {
   for (let failures = 0; ; failures++) {

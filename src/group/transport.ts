@@ -24,7 +24,7 @@ import {
   type Request,
   type SyncRequest,
   sameTopics,
-} from './machine.ts'
+} from './vocabulary.ts'
 import { check } from './retry.ts'
 import { flatten, nest } from './topic-lists.ts'
 
