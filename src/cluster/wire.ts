@@ -12,6 +12,8 @@ import { deadline } from './waiting.ts'
 const MAX_GREETING_BYTES = 256 * 1024
 const CORRELATION_ID_BYTES = 4
 const KEEPALIVE_MS = 60_000
+/** For each address of a host but the last. Node's 250 ms would abandon a working address on another continent. */
+const ADDRESS_MS = 1000
 /** A response that keeps arriving at this rate outlives its deadline: asking again would only start it over. */
 const MIN_BYTES_PER_SECOND = 16 * 1024
 
@@ -125,7 +127,7 @@ export class Wire {
         return true
       },
     }
-    const options = { ...tls, host, port, onread, autoSelectFamily: true }
+    const options = { ...tls, host, port, onread, autoSelectFamily: true, autoSelectFamilyAttemptTimeout: ADDRESS_MS }
     const socket = tls ? process.getBuiltinModule('node:tls').connect(options) : connect(options)
     socket.once('connect', () => {
       this.stage = 'handshaking'

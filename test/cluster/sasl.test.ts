@@ -116,7 +116,7 @@ describe('refusals', () => {
   test('a custom mechanism that hides a refusal, or does nothing', async () => {
     const hiding: SaslOptions = {
       mechanism: 'X',
-      authenticate: async ({ exchange }) => void (await exchange(Buffer.of(1)).catch(() => {})),
+      authenticate: ({ exchange }) => exchange(Buffer.of(1)).catch(() => {}),
     }
     expect((await refused(hiding, () => saslAnswer('', { errorCode: 58, errorMessage: 'No' }))).message).toMatch(
       ': No.',

@@ -20,7 +20,7 @@ export type SaslOptions =
       password: Provided<string>
     }
   | { mechanism: EitherCase<'OAUTHBEARER'>; token: Provided<string | OAuthToken>; extensions?: Record<string, string> }
-  | { mechanism: string; authenticate(session: SaslSession): Promise<void> }
+  | { mechanism: string; authenticate(session: SaslSession): Promise<unknown> }
 
 type Given = Record<string, unknown>
 
