@@ -3,7 +3,8 @@ import type { Coordinator } from '../cluster/index.ts'
 import { ConsumerGroupHeartbeat, type ResponseOf, ShareGroupHeartbeat } from '../protocol/index.ts'
 import type { GroupHeartbeatRequest, MemberOptions } from './vocabulary.ts'
 
-type HeartbeatResponse = ResponseOf<typeof ConsumerGroupHeartbeat> | ResponseOf<typeof ShareGroupHeartbeat>
+/** Both protocols answer in this shape. */
+type HeartbeatResponse = ResponseOf<typeof ConsumerGroupHeartbeat>
 
 export const LEAVE_EPOCH = -1
 /** A static member's leave, which keeps its partitions for its next incarnation. */

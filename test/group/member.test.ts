@@ -78,7 +78,9 @@ async function setUp(options = {}) {
 
   function count(api) {
     const counter = { calls: 0 }
-    broker.intercept(api, () => void counter.calls++)
+    broker.intercept(api, () => {
+      counter.calls++
+    })
     return counter
   }
 
@@ -180,7 +182,9 @@ describe.each(['classic', 'consumer'])('%s', (protocol) => {
   test('a revoke can commit', async () => {
     const { join, stored } = await setUp()
     const first = await join({ protocol })
-    first.hooks.revoke = async () => void (await first.offsets.commit(() => [at(1n, 0), at(2n, 1)]))
+    first.hooks.revoke = async () => {
+      await first.offsets.commit(() => [at(1n, 0), at(2n, 1)])
+    }
     await join({ protocol })
     expect(stored()).toEqual([1n, 2n])
   })
