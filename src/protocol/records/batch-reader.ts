@@ -147,13 +147,14 @@ export class BatchReader {
     const at = this.#at
     const high = view.getInt32(at)
     const low = view.getUint32(at + 4)
-    const lastDelta = lastOffsetDeltaOf(view, at)
+    let lastDelta = lastOffsetDeltaOf(view, at)
     // Rounded only when it is far outside the range of a delta.
     const fromDelta = (this.#nextHigh - high) * TWO_32 + (this.#nextLow - low)
     if (high < 0 || (high === MAX_INT32 && low + lastDelta + 1 >= TWO_32)) throw corrupt('its offset is impossible')
-    const size = isLegacy(view, at)
-      ? decodeLegacy(this.#region, at, this.#end, this.nextOffset, this.#settings, sink)
-      : this.#readBatch(fromDelta <= 0 ? 0 : Math.min(fromDelta, MAX_INT32) | 0, sink)
+    let size: number
+    if (isLegacy(view, at))
+      ({ size, lastDelta } = decodeLegacy(this.#region, at, this.#end, this.nextOffset, this.#settings, sink))
+    else size = this.#readBatch(fromDelta <= 0 ? 0 : Math.min(fromDelta, MAX_INT32) | 0, sink)
     if (fromDelta <= lastDelta) {
       this.#nextHigh = high
       this.#nextLow = low + lastDelta + 1

@@ -2,44 +2,35 @@ import { Region } from './region.ts'
 
 const POLYNOMIAL = 0x82f63b78
 
-/** The remainder of each byte when `zeros` zero bytes follow it. */
-function table(zeros: number): Int32Array {
-  const remainders = new Int32Array(256)
-  for (let byte = 1; byte < 256; byte++) {
-    const lowBit = byte & -byte
-    let crc = byte
-    // Remainders add up by XOR, so only single bits need dividing.
-    if (byte !== lowBit) crc = remainders[lowBit]! ^ remainders[byte ^ lowBit]!
-    else for (let bit = 0; bit < 8 + 8 * zeros; bit++) crc = (crc >>> 1) ^ (crc & 1 ? POLYNOMIAL : 0)
-    remainders[byte] = crc
-  }
-  return remainders
+/** Entry `256 * n + byte` is the remainder of that byte followed by n zero bytes. */
+const TABLE = new Int32Array(16 * 256)
+for (let i = 0; i < 256; i++) {
+  let crc = i
+  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? POLYNOMIAL : 0)
+  TABLE[i] = crc
 }
+for (let i = 256; i < TABLE.length; i++) TABLE[i] = TABLE[TABLE[i - 256]! & 255]! ^ (TABLE[i - 256]! >>> 8)
 
-type Tables = [T, T, T, T, T, T, T, T, T, T, T, T, T, T, T, T]
-type T = Int32Array
-const [T0, T1, T2, T3, T4, T5, T6, T7, T8, T9, T10, T11, T12, T13, T14, T15] = Array.from({ length: 16 }, (_, zeros) =>
-  table(zeros),
-) as Tables
+/** The remainder of four bytes. `row` is 256 times the number of bytes that follow them. */
+const remainder = (word: number, row: number): number =>
+  TABLE[row + 768 + (word & 255)]! ^
+  TABLE[row + 512 + ((word >>> 8) & 255)]! ^
+  (TABLE[row + 256 + ((word >>> 16) & 255)]! ^ TABLE[row + (word >>> 24)]!)
 
 /** Slicing-by-16. */
-function lookUp(crc: number, view: DataView, at: number, end: number): number {
-  for (; at + 16 <= end; at += 16) {
-    const a = view.getInt32(at, true) ^ crc
-    const b = view.getInt32(at + 4, true)
-    const c = view.getInt32(at + 8, true)
-    const d = view.getInt32(at + 12, true)
-    // The terms that wait for the previous round come last, so the processor can start on the others.
-    crc = T3[d & 255]! ^ T2[(d >>> 8) & 255]! ^ T1[(d >>> 16) & 255]! ^ T0[d >>> 24]!
-    crc ^= T7[c & 255]! ^ T6[(c >>> 8) & 255]! ^ T5[(c >>> 16) & 255]! ^ T4[c >>> 24]!
-    crc ^= T11[b & 255]! ^ T10[(b >>> 8) & 255]! ^ T9[(b >>> 16) & 255]! ^ T8[b >>> 24]!
-    crc ^= T15[a & 255]! ^ T14[(a >>> 8) & 255]! ^ (T13[(a >>> 16) & 255]! ^ T12[a >>> 24]!)
+function lookUp(initial: number, view: DataView, start: number, end: number): number {
+  let crc = initial | 0
+  let at = start | 0
+  for (const last = (end - 16) | 0; at <= last; at += 16) {
+    // The term that waits for the previous round comes last, so the processor can start on the others.
+    crc =
+      remainder(view.getInt32(at + 12, true), 0) ^
+      remainder(view.getInt32(at + 8, true), 1024) ^
+      remainder(view.getInt32(at + 4, true), 2048) ^
+      remainder(view.getInt32(at, true) ^ crc, 3072)
   }
-  for (; at + 4 <= end; at += 4) {
-    const a = view.getInt32(at, true) ^ crc
-    crc = T3[a & 255]! ^ T2[(a >>> 8) & 255]! ^ (T1[(a >>> 16) & 255]! ^ T0[a >>> 24]!)
-  }
-  for (; at < end; at++) crc = T0[(crc ^ view.getUint8(at)) & 255]! ^ (crc >>> 8)
+  for (; at + 4 <= end; at += 4) crc = remainder(view.getInt32(at, true) ^ crc, 0)
+  for (; at < end; at++) crc = TABLE[(crc ^ view.getUint8(at)) & 255]! ^ (crc >>> 8)
   return crc
 }
 
@@ -66,7 +57,7 @@ const LAG_195 = lagged(195)
 const LAG_209 = lagged(209)
 
 function foldChunk(count: number): void {
-  for (let i = 0; i < count; i++) {
+  for (let i = 0, end = count | 0; i < end; i++) {
     CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
   }
 }

@@ -79,7 +79,7 @@ function field(region: Region, start: number, length: number, slicer: Slicer | u
   return slicer ? slicer(region.bytes, start, start + length) : region.slice(start, start + length)
 }
 
-/** Decodes one legacy entry, and gives its inflated size. */
+/** Decodes one legacy entry. Gives its inflated size, and how far its last offset lies past its own. */
 export function decodeLegacy(
   region: Region,
   at: number,
@@ -87,12 +87,14 @@ export function decodeLegacy(
   fromOffset: bigint,
   settings: DecodeSettings,
   sink: Sink,
-): number {
+): { size: number; lastDelta: number } {
   const outer = parseMessage(region, at, end, settings.checkCrc)
   const { messages, size } =
     outer.attributes & CODEC_MASK ? unwrap(outer, settings) : { messages: [outer], size: end - at }
   // Inner offsets are relative under magic 1. Some producers leave the wrapper's offset at 0.
   const shift = outer.magic === 0 || outer.offset === 0n ? 0n : outer.offset - messages.at(-1)!.offset
+  const lastDelta = Math.max(Number(messages.at(-1)!.offset + shift - outer.offset), 0)
+  if (lastDelta > (outer.offset === 0n ? messages.length : 0)) throw corrupt('its messages lie past its own offset')
   const appendTime = outer.magic === 1 && (outer.attributes & LOG_APPEND_TIME) !== 0
   const timestampType = outer.magic === 0 ? 'NoTimestampType' : appendTime ? 'LogAppendTime' : 'CreateTime'
   let previous = -1n
@@ -112,5 +114,5 @@ export function decodeLegacy(
       headers: NO_HEADERS,
     })
   }
-  return size
+  return { size, lastDelta }
 }

@@ -3,7 +3,7 @@ import type { Region } from '../region.ts'
 import * as shared from './workspace.ts'
 
 // Local constants, which V8 compiles into the loop.
-const { copyLiteral, copyMatch, inWorkspace, workspace, WORKSPACE_BYTES } = shared
+const { copyLiteral, copyRun, inWorkspace, workspace, WORKSPACE_BYTES } = shared
 
 const MAGIC = 0x184d2204
 const SKIPPABLE_MAGIC = 0x184d2a50
@@ -53,22 +53,14 @@ function forEachBlock({ view }: Region, at: number, end: number, visit: Visit): 
   if (at > end) throw invalid()
 }
 
-/** What to add to a length whose four bits are full. It takes `extensionBytes` of input. */
-const extension = (bytes: Buffer, at: number, end: number): number => {
-  for (let i = at; i < end; i++) if (bytes[i] !== 255) return (i - at) * 255 + bytes[i]!
-  throw invalid()
-}
-
-const extensionBytes = (extra: number): number => (extra < 255 ? 1 : Math.floor(extra / 255) + 1)
-
 /** The inflated size of a block, without inflating it. */
 function measureBlock(bytes: Buffer, at: number, end: number): number {
   let size = 0
   const length = (bits: number): number => {
     if (bits < 15) return bits
-    const extra = extension(bytes, at, end)
-    at += extensionBytes(extra)
-    return bits + extra
+    do bits += bytes[at] ?? 0
+    while (bytes[at++] === 255 && at < end)
+    return bits
   }
   while (at < end) {
     const token = bytes[at++]!
@@ -82,14 +74,19 @@ function measureBlock(bytes: Buffer, at: number, end: number): number {
 
 /** Gives where the output ends. Matches may reach back as far as `first`. */
 function inflateBlock(at: number, end: number, first: number, to: number, limit: number): number {
-  const { bytes, view } = workspace.input
+  // `| 0` has V8 unbox a parameter once, and not in every round.
+  at |= 0
+  end |= 0
+  first |= 0
+  to |= 0
+  limit |= 0
+  const { bytes, view } = workspace
   while (at < end) {
     const token = bytes[at++]!
     let length = token >> 4
     if (length === 15) {
-      const extra = extension(bytes, at, end)
-      at += extensionBytes(extra)
-      length += extra
+      do length += bytes[at]!
+      while (bytes[at++] === 255 && at < end)
     }
     if (length > end - at || length > limit - to) throw invalid()
     copyLiteral(at, to, length)
@@ -100,12 +97,11 @@ function inflateBlock(at: number, end: number, first: number, to: number, limit:
     at += 2
     length = (token & 15) + MIN_MATCH
     if (length === 15 + MIN_MATCH) {
-      const extra = extension(bytes, at, end)
-      at += extensionBytes(extra)
-      length += extra
+      do length += bytes[at]!
+      while (bytes[at++] === 255 && at < end)
     }
     if (distance === 0 || distance > to - first || length > limit - to) throw invalid()
-    copyMatch(distance, to, length)
+    copyRun(to - distance, to, length)
     to += length
   }
   if (at !== end) throw invalid()
@@ -129,10 +125,11 @@ function roomNeeded(source: Region, start: number, end: number, maxBytes: number
 
 /** Reads the LZ4 frame format. */
 export function inflateLz4(source: Region, start: number, end: number, maxBytes: number): Buffer {
-  const limit = roomNeeded(source, start, end, maxBytes)
-  return inWorkspace(source.slice(start, end), limit, () => {
-    let first = 0
-    let to = 0
+  const room = roomNeeded(source, start, end, maxBytes)
+  return inWorkspace(source.slice(start, end), room, (outputAt) => {
+    const limit = outputAt + room
+    let first = outputAt
+    let to = outputAt
     forEachBlock(source, start, end, (from, blockEnd, stored, linked) => {
       if (!linked) first = to
       if (stored) {

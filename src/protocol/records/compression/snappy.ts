@@ -3,11 +3,24 @@ import type { Region } from '../region.ts'
 import * as shared from './workspace.ts'
 
 // Local constants, which V8 compiles into the loop.
-const { copyLiteral, copyMatch, inWorkspace, workspace } = shared
+const { copyRun, inWorkspace, workspace } = shared
 
 const XERIAL_HEADER_BYTES = 16
 /** The densest element is a three-byte copy of 64 bytes. */
 const MAX_RATIO = 22
+
+/** By tag: the length, or 0 for the rare long forms, and above it the part of the distance that the tag holds. */
+const TAGS = new Int32Array(256)
+/** By tag: which of the next four bytes hold a distance or the length of a long literal. */
+const OPERAND_MASKS = new Int32Array(256)
+for (let tag = 0; tag < 256; tag++) {
+  const kind = tag & 3
+  const upper = tag >> 2
+  const operandBytes = kind === 0 ? Math.max(upper - 59, 0) : kind === 3 ? 4 : kind
+  OPERAND_MASKS[tag] = 2 ** (8 * operandBytes) - 1
+  if (kind === 1) TAGS[tag] = ((upper & 7) + 4) | ((tag >> 5) << 16)
+  else if (kind === 2 || operandBytes === 0) TAGS[tag] = upper + 1
+}
 
 interface Block {
   start: number
@@ -52,36 +65,37 @@ function forEachBlock({ bytes, view }: Region, at: number, end: number, visit: (
 }
 
 function inflateBlock(at: number, end: number, first: number, limit: number): void {
-  const { bytes, view } = workspace.input
+  // `| 0` has V8 unbox a parameter once, and not in every round.
+  at |= 0
+  end |= 0
+  first |= 0
+  limit |= 0
+  const { bytes, view } = workspace
   let to = first
   while (at < end) {
     const tag = bytes[at++]!
     const kind = tag & 3
-    // A tag that is cut short reads into the slack, and fails the checks below.
-    const next = view.getInt32(at, true)
-    let length = (tag >> 2) + 1
-    if (kind === 0) {
-      if (length > 60) {
-        const width = length - 60
-        length = ((next & (-1 >>> (32 - 8 * width))) + 1) | 0
-        at += width
-      }
-      if (length <= 0 || length > end - at || length > limit - to) throw invalid()
-      copyLiteral(at, to, length)
-      at += length
+    // Literals and copies come in no pattern, so they are told apart with masks and a table instead of branches.
+    const literal = (kind - 1) >> 31
+    const entry = TAGS[tag]!
+    // An element that is cut short reads into the slack, and fails the checks below.
+    const operand = view.getInt32(at, true) & OPERAND_MASKS[tag]!
+    let length = entry & 0xff
+    const distance = (entry >> 8) | operand
+    let from = (literal & at) | (~literal & (to - distance))
+    if (length !== 0) at += kind | (literal & ((tag >> 2) + 1))
+    else if (kind === 0) {
+      length = (operand + 1) | 0
+      from = at + (tag >> 2) - 59
+      if (length <= 0 || length > end - from) throw invalid()
+      at = from + length
     } else {
-      let distance = next
-      if (kind === 3) at += 4
-      else {
-        // Kinds 1 and 2 come in no pattern, so they are told apart without a branch.
-        const short = -(kind & 1)
-        distance = (next & (0xffff >> (short & 8))) | (short & ((tag >> 5) << 8))
-        length = (~short & length) | (short & (((tag >> 2) & 7) + 4))
-        at += kind
-      }
-      if (distance <= 0 || distance > to - first || length > limit - to) throw invalid()
-      copyMatch(distance, to, length)
+      length = (tag >> 2) + 1
+      if (distance < 0) throw invalid()
+      at += 4
     }
+    if ((~literal & ((distance - 1) | (from - first))) < 0 || length > limit - to) throw invalid()
+    copyRun(from, to, length)
     to += length
   }
   if (at !== end || to !== limit) throw invalid()
@@ -94,8 +108,8 @@ export function inflateSnappy(source: Region, start: number, end: number, maxByt
     total += block.inflatedBytes
   })
   if (total > maxBytes) throw inflatesPast(maxBytes)
-  return inWorkspace(source.slice(start, end), total, () => {
-    let to = 0
+  return inWorkspace(source.slice(start, end), total, (outputAt) => {
+    let to = outputAt
     forEachBlock(source, start, end, (block) => {
       const limit = (to + block.inflatedBytes) | 0
       inflateBlock(block.start - start, block.end - start, to, limit)

@@ -2,7 +2,7 @@ import type { Transform } from 'node:stream'
 import zlib from 'node:zlib'
 import { BadBatch, corrupt, inflatesPast } from '../bad-batch.ts'
 import type { Region } from '../region.ts'
-import { workspace } from './workspace.ts'
+import { WORKSPACE_BYTES, workspace } from './workspace.ts'
 
 /** The synchronous side of a `node:zlib` stream. It is not documented, but has kept this shape since Node 9. */
 interface Engine extends Transform {
@@ -90,7 +90,7 @@ function inflateFrame(zstd: NodeZstd, bytes: Buffer, at: number, end: number, ta
   // Errors are read from `errored`, before the stream gets to emit them.
   const engine = idleEngine ?? zstd.createZstdDecompress().on('error', () => {})
   idleEngine = undefined
-  const output = workspace.output.bytes
+  const output = workspace.bytes.subarray(0, WORKSPACE_BYTES)
   try {
     for (let room = 0; room === 0; ) {
       engine._handle.writeSync(0, bytes, at, end - at, output, 0, output.length)
