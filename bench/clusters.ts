@@ -2,7 +2,14 @@ import { execFileSync, fork } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { type Kafka, obtainKafka, startKafka, temporaryFolder } from '../test/support/kafka/index.ts'
+import {
+  attachKafka,
+  freePort,
+  type Kafka,
+  obtainKafka,
+  startKafka,
+  temporaryFolder,
+} from '../test/support/kafka/index.ts'
 
 const ROUND_TRIP_MS = 5
 
@@ -73,17 +80,31 @@ export class Clusters {
     const proxy = fork(join(import.meta.dirname, 'delay-proxy.mjs'), [String(ROUND_TRIP_MS)], { execArgv: [] })
     this.#cleanUps.push(() => proxy.kill())
     const [proxyPort] = await once(proxy, 'message')
-    const kafka = await startKafka({
+    // The ports are chosen here, since the broker has to advertise the proxy's in place of its own.
+    const at = async (): Promise<string> => `127.0.0.1:${await freePort()}`
+    const own = { PLAINTEXT: await at(), CONTROLLER: await at(), TLS: await at(), DELAYED: await at() }
+    const advertised = { ...own, DELAYED: `127.0.0.1:${proxyPort}` }
+    const list = (listeners: object): string =>
+      Object.entries(listeners)
+        .map((pair) => pair.join('://'))
+        .join()
+    const broker = await startKafka({
       tuned: true,
       listeners: { TLS: 'SSL', DELAYED: 'PLAINTEXT' },
-      advertisedPorts: { DELAYED: proxyPort },
-      properties: { 'ssl.keystore.type': 'PEM', 'ssl.keystore.location': storeFile },
+      properties: {
+        listeners: list(own),
+        'advertised.listeners': list(advertised),
+        'controller.quorum.voters': `1@${own.CONTROLLER}`,
+        'ssl.keystore.type': 'PEM',
+        'ssl.keystore.location': storeFile,
+      },
     })
-    this.#cleanUps.push(() => kafka.stop())
-    proxy.send(Number(kafka.listeners.DELAYED?.split(':')[1]))
-    return {
-      tls: { kafka, brokers: kafka.listeners.TLS as string, caFile },
-      delayed: { kafka, brokers: `127.0.0.1:${proxyPort}` },
-    }
+    const kafka = attachKafka(own.PLAINTEXT)
+    this.#cleanUps.push(
+      () => broker.stop(),
+      () => kafka.stop(),
+    )
+    proxy.send(Number(own.DELAYED.split(':')[1]))
+    return { tls: { kafka, brokers: own.TLS, caFile }, delayed: { kafka, brokers: advertised.DELAYED } }
   }
 }

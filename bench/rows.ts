@@ -39,6 +39,7 @@ const interfaces = [
   }),
   ...['eachMessage', 'eachBatch'].map((way) =>
     drain('interfaces', way, `100 B, ${way}`, small, 2, {
+      tunedAs: way === 'eachBatch' ? '100b' : undefined,
       entries: [
         { label: 'odradek/kafkajs', client: 'odradek-kafkajs', role: 'ours', target: 2, settings: { way } },
         { ...other('kafkajs'), settings: { way } },
@@ -51,14 +52,20 @@ const shapes = [
   drain('shapes', 'three-brokers', 'Three brokers', shorter, 1, { cluster: 'three' }),
   drain('shapes', 'tls', 'TLS', shorter, 1, { cluster: 'tls' }),
   drain('shapes', 'round-trip', '5 ms round trips', shorter, 1, { cluster: 'delayed' }),
-  drain('shapes', 'transactions', 'Transactions, 5% aborted', { ...shorter, transactional: true }, 1),
+  drain('shapes', 'transactions', 'Transactions, 5% aborted', { ...shorter, transactional: true }, 1, {
+    tunedAs: '100b',
+  }),
   drain('shapes', 'kip-848', 'KIP-848 group', small, 1, {
     tunedAs: '100b',
     job: { groupProtocol: 'consumer' },
     entries: [ours(1), ...peers('kafkajs')],
   }),
   // Confluent's addon is built for one Node version at a time, and is far behind on small records.
-  drain('shapes', 'node20', 'Node 20', small, 1, { node20: true, entries: [ours(1), ...peers('confluent')] }),
+  drain('shapes', 'node20', 'Node 20', small, 1, {
+    node20: true,
+    tunedAs: '100b',
+    entries: [ours(1), ...peers('confluent')],
+  }),
   drain('shapes', 'share', 'Share group', small, 1, {
     job: { share: true },
     entries: [ours(undefined, 'odradek', { way: 'records' }), other('java')],

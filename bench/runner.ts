@@ -59,14 +59,14 @@ export class Runner {
     }
   }
 
-  async run(entry: Entry, swept: Settings): Promise<Sample> {
+  async run(entry: Entry, swept: Settings, timing?: Row['job']): Promise<Sample> {
     const row = this.#row
     const data = entry.data ?? row.data
     const { topics, probes } = this.#filled.get(data) as Filled
     const topic = topics[0] ?? ''
     if (row.measure === 'dump') return (await dump(entry.client, this.#cluster.brokers, topic, data)) as Sample
 
-    const job = this.#job(data, topics)
+    const job = { ...this.#job(data, topics), ...timing, ...row.job }
     if (row.job?.share) {
       const config = { 'share.auto.offset.reset': 'earliest' }
       for (const group of [job.groupId, `${job.groupId}-warm`]) await this.#cluster.kafka.setGroupConfig(group, config)
@@ -79,10 +79,11 @@ export class Runner {
       settings: { ...swept, ...entry.settings },
       profile: profile && resolve(`${row.name}-${entry.label}.cpuprofile`.replace(/[^\w.]+/g, '-')),
     }
+    const nodeArgs = swept.pretenure === false ? ['--no-allocation-site-pretenuring'] : []
     type Report = Sample & { counts?: number[]; sums: number[]; failure?: string }
     const { counts, sums, failure, ...sample } = await (entry.client === 'java'
       ? runJava<Report>('Drain', { ...job, topic }, CHILD_TIMEOUT_MS)
-      : runChild<Report>(childScript, input, { node: this.#node, timeoutMs: CHILD_TIMEOUT_MS }))
+      : runChild<Report>(childScript, input, { node: this.#node, nodeArgs, timeoutMs: CHILD_TIMEOUT_MS }))
     if (failure) throw new Error(failure)
     if (counts) verify(row.job?.json ? probes.json : probes.bytes, counts, sums)
     return sample

@@ -5,8 +5,10 @@ import { advantage, metrics } from './metrics.ts'
 import type { Entry, Row } from './row.ts'
 import type { Runner } from './runner.ts'
 
-/** By row and client: the best settings found, and the row's first metric under them. */
-type Tuning = Record<string, Record<string, { score: number; settings: Settings }>>
+/** Settings, and the row's first metric under them. */
+type Found = { score: number; settings: Settings }
+/** By row and client. */
+type Tuning = Record<string, Record<string, Found>>
 
 const file = join(import.meta.dirname, 'tuning.json')
 const tuning: Tuning = JSON.parse(readFileSync(file, 'utf8'))
@@ -15,6 +17,9 @@ const tuning: Tuning = JSON.parse(readFileSync(file, 'utf8'))
 const MIN_GAIN = 1.02
 /** Steps without a gain before a direction is given up. */
 const PATIENCE = 2
+/** No setting closes a gap this wide, so a peer that starts so far behind is not swept. */
+const HOPELESS = 2.5
+const SHORT_RUN = { warmMs: 300, measureMs: 600 }
 
 function tuningOf(row: Row): Tuning[string] {
   return tuning[row.name] ?? tuning[row.tunedAs ?? ''] ?? {}
@@ -24,15 +29,17 @@ export function settingsFor(row: Row, { client }: Entry): Settings {
   return { ...clientOf(client).start, ...tuningOf(row)[client]?.settings }
 }
 
+function trailsBy(row: Row, score: number, times: number): boolean {
+  return row.entries.some(({ client }) => {
+    const rival = tuningOf(row)[client]
+    return rival !== undefined && advantage(row.metrics[0], rival.score, score) > times
+  })
+}
+
 /** Whether the sweep found this peer to be under half as good as another in this row. */
 export function isFarBehind(row: Row, { client }: Entry): boolean {
-  const found = tuningOf(row)
-  const own = found[client]
-  if (!own || row.once) return false
-  return row.entries.some((rival) => {
-    const score = found[rival.client]?.score
-    return score !== undefined && advantage(row.metrics[0], score, own.score) > 2
-  })
+  const own = tuningOf(row)[client]
+  return own !== undefined && !row.once && trailsBy(row, own.score, 2)
 }
 
 /** Walks each setting both ways from the best so far, and stores the best found. */
@@ -40,14 +47,22 @@ export async function sweep(row: Row, entry: Entry, runner: Runner): Promise<voi
   const { axes } = clientOf(entry.client)
   if (!axes) return
   const name = row.metrics[0]
-  const attempt = async (settings: Settings): Promise<Tuning[string][string]> => {
-    const score = metrics[name].of(await runner.run(entry, settings))
+  const attempt = async (settings: Settings): Promise<Found> => {
+    const score = metrics[name].of(await runner.run(entry, settings, SHORT_RUN))
     console.error(`${row.name} ${entry.client} ${JSON.stringify(settings)}: ${metrics[name].format(score)}`)
     return { score: Number(score.toPrecision(3)), settings }
   }
+  // One lucky run must not decide.
+  const confirm = async ({ score, settings }: Found): Promise<Found> => ({
+    score: Number(((score + (await attempt(settings)).score) / 2).toPrecision(3)),
+    settings,
+  })
+  const beats = (tried: Found, best: Found): boolean => advantage(name, tried.score, best.score) > MIN_GAIN
 
   let best = await attempt(settingsFor(row, entry))
-  for (const [axis, values] of Object.entries(axes)) {
+  const worthSweeping = !trailsBy(row, best.score, HOPELESS)
+  if (worthSweeping) best = await confirm(best)
+  for (const [axis, values] of Object.entries(worthSweeping ? axes : {})) {
     const start = values.indexOf(best.settings[axis])
     for (const step of [-1, 1]) {
       for (let at = start + step, misses = 0; at in values && misses < PATIENCE; at += step) {
@@ -59,8 +74,9 @@ export async function sweep(row: Row, entry: Entry, runner: Runner): Promise<voi
           Number(values[at]) >= Number(settings.partitionKb) * row.data.partitions
         )
           continue
-        const tried = await attempt(settings)
-        const gained = advantage(name, tried.score, best.score) > MIN_GAIN
+        let tried = await attempt(settings)
+        if (beats(tried, best)) tried = await confirm(tried)
+        const gained = beats(tried, best)
         misses = gained ? 0 : misses + 1
         if (gained) best = tried
       }
