@@ -44,3 +44,30 @@ export function deferred<T = void>(): Deferred<T> {
   result.promise.catch(() => {})
   return result
 }
+
+/** One timer that rings at the earliest time it was set for. Times are those of `performance.now()`. */
+export class Alarm {
+  readonly #ring: () => void
+  #timer: NodeJS.Timeout | undefined
+  #at = Infinity
+
+  constructor(ring: () => void) {
+    this.#ring = ring
+  }
+
+  by(at: number): void {
+    if (at >= this.#at) return
+    clearTimeout(this.#timer)
+    this.#at = at
+    const delayMs = Math.min(MAX_DELAY_MS, Math.max(1, Math.ceil(at - performance.now())))
+    this.#timer = setTimeout(() => {
+      this.#at = Infinity
+      this.#ring()
+    }, delayMs)
+  }
+
+  clear(): void {
+    clearTimeout(this.#timer)
+    this.#at = Infinity
+  }
+}

@@ -1,0 +1,115 @@
+/** The bytes of one fetch response. They stay in memory until the last of its chunks has been read. */
+export class Frame {
+  readonly chunks = new Set<FramedChunk>()
+  readonly size: number
+
+  constructor(size: number) {
+    this.size = size
+  }
+}
+
+export interface FramedChunk {
+  frame: Frame
+  bytes: Buffer
+  /** Moves to a copy of `bytes`. */
+  detach(): void
+}
+
+/** What one chunk may have inflated on the thread pool, ahead of its reader. */
+const AHEAD_BYTES = 1024 * 1024
+
+/** Counts what is fetched and not yet done: requests in flight, responses, and decoded records. */
+export class Budget {
+  readonly maxBytes: number
+  /** A fetch is waiting for room, so whoever is gathering records should hand them over. */
+  exhausted = false
+  /** Called when room is made while `exhausted`. */
+  onRoom: () => void = () => {}
+  readonly #frames = new Set<Frame>()
+  readonly #inflating = new Set<FramedChunk>()
+  #reservedBytes = 0
+  #frameBytes = 0
+  #decodedBytes = 0
+
+  constructor(maxBytes: number) {
+    this.maxBytes = maxBytes
+  }
+
+  get bufferedBytes(): number {
+    return this.#frameBytes + this.#decodedBytes
+  }
+
+  get decodedBytes(): number {
+    return this.#decodedBytes
+  }
+
+  /** Sets aside up to `wanted` bytes for a request, or gives 0 if less than half of that is free. */
+  reserve(wanted: number): number {
+    if (this.#freeBytes() < wanted / 2) this.#compact()
+    const free = this.#freeBytes()
+    if (free < wanted / 2) return 0
+    const granted = Math.min(wanted, free)
+    this.#reservedBytes += granted
+    return granted
+  }
+
+  unreserve(bytes: number): void {
+    this.#reservedBytes -= bytes
+  }
+
+  add(chunk: FramedChunk): void {
+    const { frame } = chunk
+    if (frame.chunks.size === 0) {
+      this.#frames.add(frame)
+      this.#frameBytes += frame.size
+    }
+    frame.chunks.add(chunk)
+  }
+
+  remove(chunk: FramedChunk): void {
+    const { frame } = chunk
+    frame.chunks.delete(chunk)
+    this.#inflating.delete(chunk)
+    if (frame.chunks.size > 0) return
+    this.#frames.delete(frame)
+    this.#frameBytes -= frame.size
+  }
+
+  /** How many bytes the chunk may inflate ahead. All chunks together get a quarter of the budget on top of it. */
+  aheadBytes(chunk: FramedChunk): number {
+    if ((this.#inflating.size + 1) * AHEAD_BYTES <= this.maxBytes / 4) this.#inflating.add(chunk)
+    return this.#inflating.has(chunk) ? AHEAD_BYTES : 0
+  }
+
+  addDecoded(bytes: number): void {
+    this.#decodedBytes += bytes
+  }
+
+  removeDecoded(bytes: number): void {
+    this.#decodedBytes -= bytes
+    this.offerRoom()
+  }
+
+  offerRoom(): void {
+    if (this.exhausted) this.onRoom()
+  }
+
+  #freeBytes(): number {
+    return this.maxBytes - this.#reservedBytes - this.bufferedBytes
+  }
+
+  /** One slow partition would otherwise pin every response that it has a share in, and starve the others. */
+  #compact(): void {
+    for (const frame of this.#frames) {
+      let liveBytes = 0
+      for (const chunk of frame.chunks) liveBytes += chunk.bytes.length
+      if (liveBytes * 3 >= frame.size) continue
+      for (const chunk of frame.chunks) {
+        this.remove(chunk)
+        chunk.detach()
+        chunk.frame = new Frame(chunk.bytes.length)
+        this.add(chunk)
+      }
+    }
+  }
+}

@@ -1,0 +1,5 @@
+export type { Budget } from './budget.ts'
+export type { FetchSettings } from './context.ts'
+export type { Cursor, CursorOwner, Gap, Position } from './cursor.ts'
+export { Fetcher } from './fetcher.ts'
+export { type Landmark, OffsetFinder } from './offset-finder.ts'

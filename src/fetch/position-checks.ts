@@ -1,0 +1,137 @@
+import { isRetriable, OdradekError } from '../errors.ts'
+import { byTopic, groupBy, partitionKey } from '../partitions.ts'
+import { brokerError, KafkaCode, OffsetForLeaderEpoch } from '../protocol/index.ts'
+import type { FetchContext } from './context.ts'
+import type { Cursor, Gap, Position } from './cursor.ts'
+import type { OffsetFinder } from './offset-finder.ts'
+
+/** Below this version the request needs a permission that consumers do not have. */
+const FIRST_CONSUMER_VERSION = 3
+
+/** A cursor as it was when its check began. */
+interface Subject {
+  cursor: Cursor
+  topic: string
+  stamp: number
+  position: Position
+}
+
+/** Asks leaders whether positions still exist: after a leader change (KIP-320), and after OFFSET_OUT_OF_RANGE. */
+export class PositionChecks {
+  readonly #context: FetchContext
+  readonly #finder: OffsetFinder
+  #waiting: Subject[] = []
+
+  constructor(context: FetchContext, finder: OffsetFinder) {
+    this.#context = context
+    this.#finder = finder
+  }
+
+  begin(cursor: Cursor, position: Position): void {
+    cursor.checking = true
+    if (this.#waiting.length === 0) queueMicrotask(() => this.#send())
+    this.#waiting.push({ cursor, topic: cursor.topic, stamp: cursor.stamp, position })
+  }
+
+  #send(): void {
+    const groups = groupBy(this.#waiting, ({ cursor }) => `${cursor.leader} ${cursor.check}`)
+    this.#waiting = []
+    for (const subjects of groups.values()) {
+      this.#check(subjects).catch((error: unknown) => this.#context.observer.fatal(error))
+    }
+  }
+
+  async #check(subjects: Subject[]): Promise<void> {
+    const { leader, check } = (subjects[0] as Subject).cursor
+    try {
+      const validated = await this.#checkEpochs(leader, subjects.filter(isCurrent))
+      if (check === 'range') await Promise.all(validated.map((subject) => this.#checkRange(subject)))
+      else for (const { cursor } of validated.filter(isCurrent)) if (cursor.check === 'epoch') cursor.check = undefined
+    } catch (error) {
+      if (!isRetriable(error)) throw error
+      this.#context.cluster.metadata.requestRefresh()
+      for (const { cursor } of subjects.filter(isCurrent)) this.#context.retryLater(cursor, error)
+    }
+    for (const { cursor } of subjects) {
+      cursor.checking = false
+      this.#context.route(cursor)
+    }
+  }
+
+  /** Gives the subjects whose log is not known to have been cut. */
+  async #checkEpochs(leader: number, subjects: Subject[]): Promise<Subject[]> {
+    const hasEpoch = ({ cursor, position }: Subject): boolean => position.leaderEpoch >= 0 && cursor.leaderEpoch >= 0
+    const asked = subjects.filter(hasEpoch)
+    if (asked.length === 0) return subjects
+    const channel = this.#context.cluster.channel(leader, 'admin')
+    if ((await channel.version(OffsetForLeaderEpoch)) < FIRST_CONSUMER_VERSION) return subjects
+    const { topics } = await channel.send(OffsetForLeaderEpoch, {
+      replicaId: -1,
+      topics: byTopic(asked, (topic, group) => ({
+        topic,
+        partitions: group.map(({ cursor, position }) => ({
+          partition: cursor.partition,
+          currentLeaderEpoch: cursor.leaderEpoch,
+          leaderEpoch: position.leaderEpoch,
+        })),
+      })),
+    })
+    const answers = new Map(
+      topics.flatMap(({ topic, partitions }) => partitions.map((end) => [partitionKey({ ...end, topic }), end])),
+    )
+    const intact = subjects.filter((subject) => !hasEpoch(subject))
+    const replaced: Subject[] = []
+    for (const subject of asked.filter(isCurrent)) {
+      const { cursor, position } = subject
+      const end = answers.get(partitionKey(cursor))
+      if (end?.errorCode !== 0) this.#refused(cursor, end?.errorCode ?? KafkaCode.UNKNOWN_SERVER_ERROR, channel.address)
+      else if (end.endOffset >= position.offset) intact.push(subject)
+      else if (end.endOffset < 0n || end.leaderEpoch < 0) replaced.push(subject)
+      else this.#move(subject, end.endOffset, 'truncated')
+    }
+    await Promise.all(
+      replaced.map(async (subject) => this.#move(subject, await this.#find(subject, 'earliest'), 'truncated')),
+    )
+    return intact
+  }
+
+  async #checkRange(subject: Subject): Promise<void> {
+    const { cursor, position } = subject
+    const [start, end] = await Promise.all([this.#find(subject, 'earliest'), this.#find(subject, 'latest')])
+    if (position.offset < start) this.#move(subject, start, 'deleted')
+    // With no epoch to say where the logs part, any record may be unread.
+    else if (position.offset > end) this.#move(subject, cursor.sought ? end : start, 'out-of-range')
+    else if (isCurrent(subject)) cursor.check = undefined
+  }
+
+  async #find({ cursor }: Subject, landmark: 'earliest' | 'latest'): Promise<bigint> {
+    const offset = await this.#finder.find(cursor, landmark, false)
+    if (offset !== undefined) return offset
+    throw new OdradekError('TOPIC_NOT_FOUND', `Partition ${partitionKey(cursor)} does not exist`, { retriable: true })
+  }
+
+  #move(subject: Subject, to: bigint, reason: Gap['reason']): void {
+    if (!isCurrent(subject)) return
+    const { cursor, position } = subject
+    const { topic, partition } = cursor
+    if (!cursor.hasChunks) cursor.owner.outOfRange({ topic, partition, from: position.offset, to, reason })
+    // Unread chunks may come from the part that was cut. The check runs again from the read position.
+    else cursor.moveTo(cursor.position)
+  }
+
+  #refused(cursor: Cursor, errorCode: number, broker: string): void {
+    const { topic, partition } = cursor
+    const error = brokerError(errorCode, `Checking the position in ${partitionKey(cursor)}`, {
+      topic,
+      partition,
+      broker,
+    })
+    if (error.code === 'AUTHORIZATION_FAILED') throw error
+    this.#context.cluster.metadata.requestRefresh()
+    this.#context.retryLater(cursor, error)
+  }
+}
+
+function isCurrent({ cursor, stamp }: Subject): boolean {
+  return cursor.stamp === stamp
+}
