@@ -1,0 +1,112 @@
+import type { OffsetFinder } from '../fetch/index.ts'
+import type { GroupOffsets } from '../group/index.ts'
+import { partitionKey, type TopicPartition } from '../partitions.ts'
+import { Alarm } from '../time.ts'
+import type { Commits } from './commits.ts'
+import type { Lifecycle } from './lifecycle.ts'
+import type { Ownership } from './ownership.ts'
+import type { Partition } from './partition.ts'
+
+/** How often the commits of other members are looked at, once our own partitions are finished. */
+const OTHERS_POLL_MS = 250
+
+export interface BoundsHost {
+  readonly finder: OffsetFinder
+  readonly ownership: Ownership
+  /** Set if progress is committed by itself. */
+  readonly autoCommits: Commits | undefined
+  readonly offsets: GroupOffsets | undefined
+  /** The assignment is complete, as far as this member can tell. */
+  readonly settled: boolean
+  readonly lifecycle: Lifecycle
+  fail(error: unknown): void
+}
+
+/** The `until` option: the ends of all partitions, and noticing when they have been reached. */
+export class Bounds {
+  readonly #host: BoundsHost
+  readonly #until: 'end' | Date
+  readonly #ends = new Map<string, TopicPartition & { end: bigint; empty: boolean }>()
+  /** Owned partitions that have not been seen at their ends. */
+  #unfinished = new Set<Partition>()
+  readonly #alarm = new Alarm(() => this.check())
+  #asking = false
+  #closed = false
+
+  constructor(host: BoundsHost, until: 'end' | Date) {
+    this.#host = host
+    this.#until = until
+  }
+
+  async take(partitions: readonly TopicPartition[]): Promise<void> {
+    const { finder } = this.#host
+    const landmark = this.#until === 'end' ? 'latest' : this.#until
+    await Promise.all(
+      partitions.map(async (tp) => {
+        const [start = 0n, end = 0n] = await Promise.all([finder.find(tp, 'earliest'), finder.find(tp, landmark)])
+        this.#ends.set(partitionKey(tp), { ...tp, end, empty: start >= end })
+      }),
+    )
+  }
+
+  /** A partition that was created after the ends were taken has nothing to read. */
+  assigned(partition: Partition): void {
+    partition.cursor.endOffset = this.#ends.get(partition.key)?.end ?? 0n
+    this.#unfinished.add(partition)
+  }
+
+  /** Call when a partition's done position may have moved. */
+  progressed(partition: Partition): void {
+    if (!isFinished(partition)) {
+      this.#unfinished.add(partition)
+      return
+    }
+    if (!this.#unfinished.delete(partition)) return
+    // Other members wait for this commit.
+    const { autoCommits, ownership } = this.#host
+    if (ownership.size < this.#ends.size) autoCommits?.done([partition]).catch(() => {})
+    this.check()
+  }
+
+  check(): void {
+    const { ownership, offsets, autoCommits } = this.#host
+    if (this.#closed || this.#asking) return
+    for (const partition of this.#unfinished) {
+      if (partition.phase !== 'released' && !isFinished(partition)) return this.#checkLater()
+      this.#unfinished.delete(partition)
+    }
+    if (!this.#host.settled) return this.#checkLater()
+    const others = [...this.#ends.values()].filter((each) => !each.empty && !ownership.get(each))
+    if (others.length === 0 || !autoCommits || !offsets) return this.#host.lifecycle.stop()
+    this.#asking = true
+    this.#askAbout(others, autoCommits, offsets).catch(this.#host.fail)
+  }
+
+  close(): void {
+    this.#closed = true
+    this.#alarm.clear()
+  }
+
+  async #askAbout(
+    others: (TopicPartition & { end: bigint })[],
+    commits: Commits,
+    offsets: GroupOffsets,
+  ): Promise<void> {
+    // A commit that fails here is tried again in the next round, and reported by the one at close.
+    await commits.done(this.#host.ownership.partitions).catch(() => {})
+    const stored = new Map((await offsets.fetch(others)).map((commit) => [partitionKey(commit), commit.offset]))
+    this.#asking = false
+    const finished = others.every((each) => (stored.get(partitionKey(each)) ?? -1n) >= each.end)
+    if (finished && [...this.#host.ownership.partitions].every(isFinished)) this.#host.lifecycle.stop()
+    else this.#checkLater()
+  }
+
+  #checkLater(): void {
+    if (!this.#closed) this.#alarm.by(performance.now() + OTHERS_POLL_MS)
+  }
+}
+
+function isFinished({ progress, cursor }: Partition): boolean {
+  const { done } = progress
+  return done !== undefined && done.offset >= (cursor.endOffset ?? 0n) && cursor.check !== 'range' && !cursor.error
+}

@@ -1,0 +1,181 @@
+import { invalidOption } from '../errors.ts'
+import type { FetchSettings } from '../fetch/index.ts'
+import { type Assignor, builtInAssignors, type MemberOptions } from '../group/index.ts'
+import { partitionKey } from '../partitions.ts'
+import {
+  arrayOf,
+  boolean,
+  type Check,
+  callable,
+  checkedElsewhere,
+  fields,
+  having,
+  integer,
+  isDate,
+  milliseconds,
+  must,
+  oneOf,
+  text,
+  waitMs,
+} from './checks.ts'
+import { selectTopics, topicName } from './topics.ts'
+import type { CommonOptions, ConsumerOptions, Topics } from './types.ts'
+
+const MAX_INT32 = 0x7fffffff
+const MiB = 1024 * 1024
+
+export const DEFAULTS = {
+  autoCommitIntervalMs: 5000,
+  closeTimeoutMs: 10_000,
+  connectTimeoutMs: 10_000,
+  heartbeatIntervalMs: 3000,
+  maxBufferedBytes: 32 * MiB,
+  maxProcessingMs: 300_000,
+  sessionTimeoutMs: 45_000,
+} as const
+
+const isLandmark = (value: unknown): boolean => value === 'earliest' || value === 'latest' || isDate(value)
+const isOffset = (value: unknown): boolean => typeof value === 'bigint' && value >= 0n && value < 2n ** 63n
+const partitionFields = { topic: topicName, partition: integer(0, MAX_INT32) }
+
+export const offset = must('a bigint of at least 0, such as 42n', isOffset)
+export const seekTarget = must("a bigint of at least 0 (such as 42n), 'earliest', 'latest' or a Date", (value) => {
+  return isOffset(value) || isLandmark(value)
+})
+export const aPartition = having(partitionFields)
+
+const assignor: Check = (value, name) => {
+  if (typeof value === 'string') oneOf(...Object.keys(builtInAssignors))(value, name)
+  else having({ name: text, assign: callable })(value, name)
+}
+
+export const clusterChecks = {
+  brokers: checkedElsewhere,
+  tls: checkedElsewhere,
+  sasl: checkedElsewhere,
+  clientId: text,
+  connectTimeoutMs: milliseconds,
+  requestTimeoutMs: milliseconds,
+  metadataMaxAgeMs: milliseconds,
+  maxResponseBytes: integer(1024, MAX_INT32),
+  socketFactory: callable,
+  logger: having({ warn: callable, error: callable }),
+  signal: must('an AbortSignal', (value) => value instanceof AbortSignal),
+}
+
+export const commonChecks: Record<keyof CommonOptions<unknown, unknown>, Check> = {
+  ...clusterChecks,
+  topics: (value, name) => void selectTopics(value as Topics, name),
+  rack: text,
+  deserializers: fields({ key: callable, value: callable }),
+  onFailure: callable,
+  deadLetterTopic: topicName,
+  maxBufferedBytes: integer(1024),
+  maxInflatedBytes: integer(1024, MAX_INT32),
+  fetch: fields({ minBytes: integer(1, MAX_INT32), maxWaitMs: milliseconds, maxPartitionBytes: integer(1, MAX_INT32) }),
+  checkCrc: boolean,
+  codecs: fields({ gzip: callable, snappy: callable, lz4: callable, zstd: callable }),
+  maxProcessingMs: milliseconds,
+  closeTimeoutMs: waitMs,
+}
+
+/** Names that people bring from other clients. */
+export const hints = {
+  'bootstrap.servers': 'Use "brokers"',
+  bootstrapBrokers: 'Use "brokers"',
+  group: 'Use "groupId"',
+  ssl: 'Use "tls"',
+  fromBeginning: `Use "from": 'earliest' (the default) or 'latest'`,
+  'auto.offset.reset': 'Use "from" and "onOutOfRange"',
+  'enable.auto.commit': 'Use "autoCommit"',
+  'group.instance.id': 'Use "instanceId"',
+  'isolation.level': 'Use "isolation"',
+  'max.poll.interval.ms': 'Use "maxProcessingMs"',
+  'max.poll.records': 'Pass "maxRecords" to poll(), batches() or run()',
+  'partition.assignment.strategy': 'Use "assignors"',
+  'client.rack': 'Use "rack"',
+}
+
+const consumerChecks: Record<keyof ConsumerOptions, Check> = {
+  ...commonChecks,
+  groupId: text,
+  partitions: arrayOf((value, name) => {
+    aPartition(value, name)
+    fields({ ...partitionFields, offset: seekTarget })(value, name)
+  }, 1),
+  instanceId: must("up to 249 letters, digits, '.', '_' and '-'", (value) => {
+    return typeof value === 'string' && /^[\w.-]{1,249}$/.test(value)
+  }),
+  from: must("'earliest', 'latest' or a Date", isLandmark),
+  until: must("'end' or a Date in the past", (value) => value === 'end' || (isDate(value) && +value <= Date.now())),
+  onOutOfRange: oneOf('resume', 'fail'),
+  isolation: oneOf('read_committed', 'read_uncommitted'),
+  autoCommit: boolean,
+  autoCommitIntervalMs: milliseconds,
+  groupProtocol: oneOf('classic', 'consumer'),
+  assignors: arrayOf(assignor, 1),
+  serverAssignor: text,
+  onAssigned: callable,
+  onRevoked: callable,
+  onLost: callable,
+  sessionTimeoutMs: milliseconds,
+  heartbeatIntervalMs: milliseconds,
+}
+
+/** Checks what the cluster layer does not: it sees to `brokers`, `tls` and `sasl`. */
+export function checkOptions(options: ConsumerOptions<unknown, unknown>): void {
+  fields(consumerChecks, hints)(options, '')
+  const { groupId, partitions, topics, groupProtocol, assignors, serverAssignor } = options
+  // An unset environment variable must not turn a group member into a reader of everything.
+  if ('groupId' in options && groupId === undefined) {
+    throw invalidOption('groupId', 'is undefined. Set it, or leave it out to read without a group')
+  }
+  if (partitions && topics !== undefined) throw invalidOption('partitions', 'cannot be used with "topics"')
+  if (partitions && new Set(partitions.map(partitionKey)).size < partitions.length) {
+    throw invalidOption('partitions', 'lists a partition twice')
+  }
+  for (const name of ['instanceId', 'assignors', 'serverAssignor'] as const) {
+    if (options[name] !== undefined && (groupId === undefined || partitions)) {
+      throw invalidOption(name, 'is for members of a group: it needs "groupId", and no "partitions"')
+    }
+  }
+  if (assignors && groupProtocol === 'consumer') {
+    throw invalidOption('assignors', `is for classic groups. Under groupProtocol 'consumer', use "serverAssignor"`)
+  }
+  if (serverAssignor !== undefined && groupProtocol !== 'consumer') {
+    throw invalidOption('serverAssignor', `needs groupProtocol 'consumer'. Classic groups use "assignors"`)
+  }
+  if ((options.heartbeatIntervalMs ?? 0) >= (options.sessionTimeoutMs ?? DEFAULTS.sessionTimeoutMs)) {
+    throw invalidOption('heartbeatIntervalMs', 'must be below "sessionTimeoutMs"')
+  }
+}
+
+export function fetchSettings(options: CommonOptions<unknown, unknown>, readCommitted: boolean): FetchSettings {
+  return {
+    readCommitted,
+    rack: options.rack,
+    minBytes: options.fetch?.minBytes ?? 1,
+    maxWaitMs: options.fetch?.maxWaitMs ?? 500,
+    maxPartitionBytes: options.fetch?.maxPartitionBytes,
+    maxBufferedBytes: options.maxBufferedBytes ?? DEFAULTS.maxBufferedBytes,
+    checkCrc: options.checkCrc ?? true,
+    codecs: options.codecs,
+    maxInflatedBytes: options.maxInflatedBytes,
+  }
+}
+
+export function memberOptions(options: ConsumerOptions<unknown, unknown>, groupId: string): MemberOptions {
+  const sessionTimeoutMs = options.sessionTimeoutMs ?? DEFAULTS.sessionTimeoutMs
+  return {
+    groupId,
+    protocol: options.groupProtocol ?? 'classic',
+    instanceId: options.instanceId,
+    rack: options.rack,
+    assignors: options.assignors?.map((each): Assignor => (typeof each === 'string' ? builtInAssignors[each] : each)),
+    serverAssignor: options.serverAssignor,
+    sessionTimeoutMs,
+    heartbeatIntervalMs:
+      options.heartbeatIntervalMs ?? Math.min(DEFAULTS.heartbeatIntervalMs, Math.ceil(sessionTimeoutMs / 3)),
+    rebalanceTimeoutMs: options.maxProcessingMs ?? DEFAULTS.maxProcessingMs,
+  }
+}

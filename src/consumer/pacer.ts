@@ -1,0 +1,34 @@
+/** The longest that deliveries run before timers and sockets get a turn. */
+const TURN_MS = 2
+const MAX_STRIDE = 32
+const QUICK_STRIDE_MS = 0.2
+
+/**
+ * Keeps a reader from starving the event loop, without reading the clock for every record: the reader counts
+ * `countdown` down, and asks `due()` at zero. Setting it to zero makes the reader look up before its next record.
+ */
+export class Pacer {
+  countdown = 0
+  /** When the clock was last read. */
+  now = performance.now()
+  /** Resolves once the event loop has turned. */
+  turn: Promise<void> | undefined
+  #stride = 1
+  #turnStartedAt = 0
+
+  /** Whether to await `turn` before going on. */
+  due(): boolean {
+    const now = performance.now()
+    this.countdown = this.#stride = now - this.now < QUICK_STRIDE_MS ? Math.min(this.#stride * 2, MAX_STRIDE) : 1
+    this.now = now
+    if (this.turn !== undefined) return now - this.#turnStartedAt > TURN_MS
+    this.#turnStartedAt = now
+    this.turn = new Promise((resolve) => {
+      setImmediate(() => {
+        this.turn = undefined
+        resolve()
+      })
+    })
+    return false
+  }
+}

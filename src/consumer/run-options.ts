@@ -1,0 +1,41 @@
+import { invalidOption } from '../errors.ts'
+import { callable, fields, integer, oneOf, waitMs } from './checks.ts'
+import { fillChecks } from './fill.ts'
+import type { Retry, RunOptions } from './types.ts'
+
+/** Each handler that runs is a promise and a record in memory. Far past this, more of them only hides a mistake. */
+export const concurrency = integer(1, 100_000)
+export const retry = fields(
+  { attempts: integer(1), backoffMs: waitMs, maxBackoffMs: waitMs },
+  { retries: 'Use "attempts"' },
+)
+
+const checkFields = fields(
+  {
+    eachRecord: callable,
+    eachBatch: callable,
+    concurrency,
+    ordering: oneOf('partition', 'key', 'none'),
+    retry,
+    ...fillChecks,
+  },
+  { eachMessage: 'Use "eachRecord", or odradek/kafkajs', partitionsConsumedConcurrently: 'Use "concurrency"' },
+)
+
+export function checkRunOptions(options: RunOptions<unknown, unknown>): void {
+  checkFields(options, '')
+  const { eachRecord, eachBatch, ordering = 'partition' } = options
+  if (!eachRecord === !eachBatch) throw invalidOption('eachRecord', 'or "eachBatch" must be given, and not both')
+  if (eachBatch && ordering !== 'partition') throw invalidOption('ordering', `must be 'partition' with "eachBatch"`)
+  for (const name of ['minRecords', 'maxRecords', 'maxWaitMs'] as const) {
+    if (eachRecord && options[name] !== undefined) throw invalidOption(name, 'sizes batches, so it needs "eachBatch"')
+  }
+}
+
+export function retryPlan({
+  attempts = 3,
+  backoffMs = 100,
+  maxBackoffMs = Math.max(5000, backoffMs),
+}: Retry = {}): Required<Retry> {
+  return { attempts, backoffMs, maxBackoffMs }
+}

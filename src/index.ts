@@ -1,0 +1,33 @@
+export type { Brokers, OAuthToken, SaslOptions, SaslSession, SocketFactory } from './cluster/index.ts'
+export { Consumer } from './consumer/consumer.ts'
+export {
+  bytes,
+  type Deserializer,
+  type DeserializerContext,
+  json,
+  type StandardSchema,
+  string,
+} from './consumer/deserializers.ts'
+export { header } from './consumer/header.ts'
+export { type GroupLagOptions, type GroupPartitionLag, groupLag, type PartitionLag } from './consumer/lag.ts'
+export type {
+  Batch,
+  ConsumerEvents,
+  ConsumerOptions,
+  FailureOutcome,
+  Fill,
+  HandlerContext,
+  Health,
+  Logger,
+  PartitionOffset,
+  Retry,
+  RunOptions,
+  SeekTarget,
+  Stats,
+  Topics,
+} from './consumer/types.ts'
+export { type ErrorCode, OdradekError } from './errors.ts'
+export type { Gap } from './fetch/index.ts'
+export type { Assignor, AssignorInput, AssignorMember, AssignorName } from './group/index.ts'
+export type { TopicPartition } from './partitions.ts'
+export type { Codecs, ConsumerRecord, Header } from './protocol/records/index.ts'
