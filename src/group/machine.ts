@@ -69,7 +69,8 @@ export abstract class Machine {
     }
     switch (event.type) {
       case 'listenerDone':
-        this.ownership.listenerDone()
+        // A revoke that closing cuts short has not committed yet, so its partitions stay ours until `leave`.
+        if (!this.frozen) this.ownership.listenerDone()
         break
       case 'suspend':
         this.suspended = true

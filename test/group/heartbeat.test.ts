@@ -39,6 +39,14 @@ describe('KIP-848', () => {
     expect(s.done()).toEqual(['assign', 'beat 1 owned=A:0'])
   })
 
+  test('a revoke that is overtaken by closing hands nothing over before the last commit', () => {
+    const s = stable()
+    beat(s, 1, { A: [0] })
+    s.step({ type: 'freeze' })
+    expect(s.done()).toEqual([])
+    expect(s.wake()).toEqual(['beat 1'])
+  })
+
   test('claims a partition that it is about to take, or the broker could hand it on meanwhile', () => {
     const s = stable()
     expect(beat(s, 2, { A: [0, 2] })).toEqual(['revoke a-1', 'beat 2 owned=A:0,1,2'])
