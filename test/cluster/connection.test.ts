@@ -245,6 +245,8 @@ describe('TLS', () => {
     ['the same, with rejectUnauthorized undefined', broker, { rejectUnauthorized: undefined }, /"tls.ca"/],
     ['another host name', elsewhere, { ca: ca.cert }, /host name that is in its certificate/],
   ])('refuses %s before sending anything', async (_, identity, tls, message) => {
+    vi.stubEnv('NODE_TLS_REJECT_UNAUTHORIZED', '0')
+    onTestFinished(() => void vi.unstubAllEnvs())
     const seen = vi.fn()
     const error = await diagnosis(await listen(createTlsServer(identity, scripted(seen))), { tls })
     expect(error).toMatchObject({ code: 'TLS_FAILED', retriable: false, message: expect.stringMatching(message) })
