@@ -25,6 +25,8 @@ export interface MemberListener {
   /** The member takes part in no further rebalance. `fenced` comes first if ownership is gone. */
   fatal(error: OdradekError): void
   rebalancing?(): void
+  /** `info.state` has become `stable`, which is only after the last `assign` has resolved. */
+  stable?(): void
   heartbeat?(): void
 }
 
@@ -131,12 +133,14 @@ export class Member {
   }
 
   #dispatch(event: Event, now = performance.now()): void {
+    const wasStable = this.info.state === 'stable'
     const effects = this.#machine.step(event, now)
     this.#alarm.clear()
     this.#alarm.by(this.#machine.deadline())
     this.#stepped?.resolve()
     this.#stepped = undefined
     for (const effect of effects) this.#carryOut(effect)
+    if (!wasStable && this.info.state === 'stable') this.#listener.stable?.()
   }
 
   #carryOut(effect: Effect): void {
