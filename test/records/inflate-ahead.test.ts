@@ -90,14 +90,25 @@ test.each([
   expect(summary(result)).toEqual(summary(drain(log)))
 })
 
+test('a batch cannot swallow the next', async () => {
+  // A second member begins, whose extra field takes in the whole next batch. The batch after that completes it.
+  const [victim, last] = [batch(6), batch(7)]
+  const forged = zlib.gzipSync(Buffer.from(batch(6, 'none').subarray(61)).fill('x', 50, 60))
+  const opening = Buffer.concat([forged.subarray(0, 12), zlib.gzipSync(body).subarray(-8)]).fill(4, 3, 4)
+  opening.writeUInt16LE(8 + (victim.length - 61) + (last.length - 61), 10)
+  const closing = batchAround(Buffer.concat([last.subarray(61), forged.subarray(10), last.subarray(61)]), {
+    codec: 1,
+    baseOffset: 7n,
+  })
+  const log = Buffer.concat([around(zlib.gzipSync(body), opening), victim, closing])
+  expect(summary(await readAhead(log))).toEqual(summary(drain(log)))
+})
+
 test('one batch cannot supply the records of the next', async () => {
   // zlib stops at the padding, and the false size after it makes the total come out right.
   const forged = Buffer.from(batch(6, 'none').subarray(61)).fill('x', 50, 60)
   const trailer = zlib.gzipSync(body).subarray(-8)
   const first = around(zlib.gzipSync(Buffer.concat([body, forged])), Buffer.alloc(4), trailer)
-  const reader = readerOf(Buffer.concat([first, batch(6)]))
-  await reader.inflateAhead(600 * KIB)
-  const records: ConsumerRecord[] = []
-  reader.read(records, Infinity, Infinity)
-  expect(records.at(-1)?.value?.equals(Buffer.alloc(20 * KIB, '6,'))).toBe(true)
+  const result = await readAhead(Buffer.concat([first, batch(6)]))
+  expect(result).toMatchObject({ records: [], error: { code: 'CORRUPT_BATCH' } })
 })

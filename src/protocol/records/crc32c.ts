@@ -56,15 +56,26 @@ const LAG_170 = lagged(170)
 const LAG_195 = lagged(195)
 const LAG_209 = lagged(209)
 
+/**
+ * Folds `count` words of the chunk or, given 0, the kept words.
+ *
+ * Do not split this function. It must be too long to inline: Node 24's mid-tier compiler would copy a short one into
+ * its caller and allocate a bigint for each XOR there, which makes the checksum thirty times slower.
+ */
 function foldChunk(count: number): void {
-  for (let i = 0, end = count | 0; i < end; i++) {
+  let i = 0
+  // Up to three words too many are folded, which nothing reads.
+  for (const end = count | 0; i < end; i++) {
+    CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
+    i++
+    CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
+    i++
+    CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
+    i++
     CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
   }
-}
-
-/** The kept words receive from dropped words, but not from each other. */
-function foldIntoKept(): void {
-  let i = 0
+  if (count > 0) return
+  // The kept words receive from dropped words, but not from each other.
   for (; i < 65; i++) CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
   for (; i < 155; i++) CHUNK[i] = CHUNK[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
   for (; i < 170; i++) CHUNK[i] = CHUNK[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
@@ -85,7 +96,7 @@ function fold(region: Region, start: number, end: number): number {
     at += count * 8
   }
   WORD_BYTES.set(region.slice(at, end), KEPT_BYTES)
-  foldIntoKept()
+  foldChunk(0)
   return lookUp(0, WORD_VIEW, KEPT_BYTES, KEPT_BYTES + end - at)
 }
 
@@ -96,6 +107,9 @@ export function signedCrc32c(region: Region, start: number, end: number): number
 
 /** The CRC-32C (Castagnoli) of `bytes.subarray(start, end)`, unsigned. */
 export function crc32c(bytes: Uint8Array, start?: number, end?: number): number {
-  const part = bytes.subarray(start, end)
-  return signedCrc32c(new Region(part), 0, part.length) >>> 0
+  const part = start === undefined && end === undefined ? bytes : bytes.subarray(start, end)
+  if (part.length >= FOLD_FROM_BYTES) return ~fold(new Region(part), 0, part.length) >>> 0
+  // Copying a short input is cheaper than making a view of it.
+  WORD_BYTES.set(part)
+  return ~lookUp(-1, WORD_VIEW, 0, part.length) >>> 0
 }

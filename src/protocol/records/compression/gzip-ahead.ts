@@ -1,9 +1,10 @@
-import { crc32, gunzip } from 'node:zlib'
+import { type Gunzip, gunzip } from 'node:zlib'
 import { ATTRIBUTES_AT, CODEC_MASK, COMPRESSIONS, entryEnd, isLegacy, RECORDS_AT } from '../layout.ts'
 import { Region, type Span } from '../region.ts'
 import { statedGzipBytes } from './gzip.ts'
 
 const GZIP = COMPRESSIONS.indexOf('gzip')
+const MEMBER_MAGIC = Buffer.of(0x1f, 0x8b, 0x08)
 
 /** Small enough that several threads share a fetch, and large enough to pay for the hand-over. */
 const JOB_BYTES = 256 * 1024
@@ -22,6 +23,11 @@ interface Batch {
 
 export function isGzipBatch(view: DataView, at: number): boolean {
   return !isLegacy(view, at) && (view.getInt16(at + ATTRIBUTES_AT) & CODEC_MASK) === GZIP
+}
+
+/** It may say no by chance, about once in 16 MB. */
+function isOneMember(compressed: Buffer): boolean {
+  return compressed.indexOf(MEMBER_MAGIC) === 0 && !compressed.includes(MEMBER_MAGIC, 1)
 }
 
 /**
@@ -74,6 +80,7 @@ export class GzipAhead {
       const inflatedBytes = statedGzipBytes(source, at + RECORDS_AT, end)
       if (inflatedBytes === 0 || inflatedBytes > Math.min(maxBytes, maxBatchBytes)) continue
       if (this.#heldBytes + bytes + inflatedBytes > maxBytes) break
+      if (!isOneMember(source.slice(at + RECORDS_AT, end))) continue
       batches.push({ at, end, inflatedBytes })
       bytes += inflatedBytes
     }
@@ -91,24 +98,26 @@ export class GzipAhead {
   }
 }
 
+/**
+ * Each batch's share of the output is sure to be its own. No member can start inside a batch, as none holds the magic.
+ * If all input is used, every member therefore ends in some batch's trailer, whose size zlib checks. And if the
+ * output is as long as all those sizes together, no member ran on into the next batch.
+ */
 function inflateTogether(source: Region, batches: Batch[], bytes: number): Promise<void> {
   const members = Buffer.concat(batches.map(({ at, end }) => source.slice(at + RECORDS_AT, end)))
   return new Promise((resolve) => {
-    gunzip(members, { chunkSize: bytes + 1, maxOutputLength: bytes }, (error, output) => {
-      if (error === null && output.length === bytes) share(source, batches, new Region(output))
-      for (const batch of batches) batch.job = undefined
+    gunzip(members, { chunkSize: bytes + 1, maxOutputLength: bytes, info: true }, (error, result) => {
+      // Node's types leave out what `info` does to the result.
+      const { buffer, engine } = (result ?? {}) as unknown as { buffer: Buffer; engine: Gunzip }
+      const sound = error === null && engine.bytesWritten === members.length && buffer.length === bytes
+      const region = sound ? new Region(buffer) : undefined
+      let start = 0
+      for (const batch of batches) {
+        batch.job = undefined
+        batch.records = region && { region, start, end: start + batch.inflatedBytes }
+        start += batch.inflatedBytes
+      }
       resolve()
     })
   })
-}
-
-/** A batch may hold more than one member. Its own trailer's checksum shows that its share of the output is its own. */
-function share(source: Region, batches: Batch[], region: Region): void {
-  let start = 0
-  for (const batch of batches) {
-    const end = start + batch.inflatedBytes
-    if (crc32(region.slice(start, end)) !== source.view.getUint32(batch.end - 8, true)) return
-    batch.records = { region, start, end }
-    start = end
-  }
 }
