@@ -8,7 +8,7 @@ function relay(from, to) {
   const queue = []
   const flush = () => {
     while (queue.length > 0 && queue[0].dueAt <= performance.now()) to.write(queue.shift().chunk)
-    if (queue.length > 0) setTimeout(flush, queue[0].dueAt - performance.now())
+    if (queue.length > 0) setTimeout(flush, 1)
   }
   from.on('data', (chunk) => {
     // Timers tick in whole milliseconds and so fire half of one late on average.

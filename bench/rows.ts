@@ -51,7 +51,10 @@ const interfaces = [
 const shapes = [
   drain('shapes', 'three-brokers', 'Three brokers', shorter, 1, { cluster: 'three' }),
   drain('shapes', 'tls', 'TLS', shorter, 1, { cluster: 'tls' }),
-  drain('shapes', 'round-trip', '5 ms round trips', shorter, 1, { cluster: 'delayed' }),
+  drain('shapes', 'round-trip', '5 ms round trips', shorter, 1, {
+    cluster: 'delayed',
+    entries: [ours(1), ...peers(), other('fetch-only', 'reference')],
+  }),
   drain('shapes', 'transactions', 'Transactions, 5% aborted', { ...shorter, transactional: true }, 1, {
     tunedAs: '100b',
   }),
@@ -77,7 +80,7 @@ const limit = (name: string, title: string, data: Dataset): Row =>
 
 const responsiveness: Row[] = [
   {
-    name: 'latency',
+    name: 'live',
     group: 'latency',
     title: 'Producer to handler, 1,000 records/s',
     measure: 'latency',
