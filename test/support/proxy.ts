@@ -200,7 +200,10 @@ export async function startProxy(target: string | Address): Promise<Proxy> {
       join(far, address.port === port ? home : address)
       return near
     },
-    delay: (ms, apiKey) => void (ms > 0 ? delays.set(apiKey, ms) : delays.delete(apiKey)),
+    delay(ms, apiKey) {
+      if (ms > 0) delays.set(apiKey, ms)
+      else delays.delete(apiKey)
+    },
     hold: (apiKey) => hold('reply', apiKey),
     holdRequests: (apiKey) => hold('request', apiKey),
     cut,

@@ -34,7 +34,11 @@ export interface LocalKafka extends Kafka {
 }
 
 async function writeProperties(file: string, properties: Config): Promise<string> {
-  const lines = Object.entries(properties).map(([key, value]) => `${key}=${String(value).replaceAll('\n', '\\n')}\n`)
+  // Java reads the file as Latin-1, with backslash escapes.
+  const escape = (char: string) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`
+  const lines = Object.entries(properties).map(
+    ([key, value]) => `${key}=${String(value).replace(/[^ -~]|\\/g, escape)}\n`,
+  )
   await writeFile(file, lines.join(''))
   return file
 }
@@ -113,8 +117,7 @@ async function startOnce(options: KafkaOptions): Promise<LocalKafka> {
   }
   const addresses = (name: string) => plans.map(({ ports }) => `${HOST}:${ports[name]}`).join()
   const listeners = Object.fromEntries(names.map((name) => [name, addresses(name)]))
-  const kafka = Object.assign(new Kafka(addresses('PLAINTEXT'), version, stop), { listeners, nodes })
-  return kafka
+  return Object.assign(new Kafka(addresses('PLAINTEXT'), version, stop), { listeners, nodes })
 }
 
 /** Starts Apache Kafka in local JVMs, on loopback. Processes and data go with `stop`, or with this process. */
