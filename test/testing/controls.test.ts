@@ -1,5 +1,6 @@
 import { once } from 'node:events'
 import { describe, expect, test, vi } from 'vitest'
+import { Consumer } from '../../src/index.ts'
 import { partitionKey } from '../../src/partitions.ts'
 import {
   ApiVersions,
@@ -203,6 +204,30 @@ test('without sockets it runs on fake timers, and close() leaves none behind', a
     await cluster.close()
     await vi.advanceTimersByTimeAsync(10)
     expect(vi.getTimerCount()).toBe(0)
+  } finally {
+    vi.useRealTimers()
+  }
+})
+
+test('a Consumer reads from it without sockets, on fake timers, through a broker failure', async () => {
+  vi.useFakeTimers()
+  try {
+    const cluster = await startCluster({ brokers: 2, listen: false })
+    cluster.createTopic('t')
+    cluster.produce('t', ['a', 'b'], { batchRecords: 1 })
+    cluster.intercept('Fetch', () => cluster.stopBroker(1), { times: 1 })
+    const { brokers, socketFactory } = cluster
+    const logger = { debug() {}, info() {}, warn() {}, error() {} }
+    const consumer = new Consumer({ brokers, socketFactory, logger, groupId: 'g', topics: ['t'], until: 'end' })
+    const values: string[] = []
+    const reading = (async () => {
+      for await (const { value } of consumer) values.push(String(value))
+    })()
+    await vi.advanceTimersByTimeAsync(60_000)
+    await reading
+    expect(values).toEqual(['a', 'b'])
+    expect(cluster.committed('g')).toMatchObject([{ offset: 2n }])
+    await cluster.close()
   } finally {
     vi.useRealTimers()
   }
