@@ -7,8 +7,8 @@ import type { Runner } from './runner.ts'
 
 /** Settings, and the row's first metric under them. */
 type Found = { score: number; settings: Settings }
-/** By row and client. */
-type Tuning = Record<string, Record<string, Found>>
+/** By row and client. Settings without a score are where the next sweep starts, and never leave a peer out. */
+type Tuning = Record<string, Record<string, Partial<Found>>>
 
 const file = join(import.meta.dirname, 'tuning.json')
 const tuning: Tuning = JSON.parse(readFileSync(file, 'utf8'))
@@ -29,17 +29,17 @@ export function settingsFor(row: Row, { client }: Entry): Settings {
   return { ...clientOf(client).start, ...tuningOf(row)[client]?.settings }
 }
 
-function trailsBy(row: Row, score: number, times: number): boolean {
+export function trailsBy(row: Row, score: number, times: number): boolean {
   return row.entries.some(({ client }) => {
-    const rival = tuningOf(row)[client]
-    return rival !== undefined && advantage(row.metrics[0], rival.score, score) > times
+    const rival = tuningOf(row)[client]?.score
+    return rival !== undefined && advantage(row.metrics[0], rival, score) > times
   })
 }
 
 /** Whether the sweep found this peer to be under half as good as another in this row. */
 export function isFarBehind(row: Row, { client }: Entry): boolean {
-  const own = tuningOf(row)[client]
-  return own !== undefined && !row.once && trailsBy(row, own.score, 2)
+  const own = tuningOf(row)[client]?.score
+  return own !== undefined && !row.once && trailsBy(row, own, 2)
 }
 
 /** Walks each setting both ways from the best so far, and stores the best found. */
@@ -82,7 +82,11 @@ export async function sweep(row: Row, entry: Entry, runner: Runner): Promise<voi
       }
     }
   }
-  tuning[row.name] = { ...tuningOf(row), [entry.client]: best }
+  remember(row, entry, best)
+}
+
+export function remember(row: Row, { client }: Entry, best: Found): void {
+  tuning[row.name] = { ...tuningOf(row), [client]: best }
   const kept = Object.entries(tuning).filter(([rowName]) => !rowName.startsWith('fresh'))
   const lines = kept.map(([rowName, found]) => {
     const cells = Object.entries(found).map(([client, result]) => `    "${client}": ${JSON.stringify(result)}`)
