@@ -1,0 +1,150 @@
+// One history: real consumers on the in-process cluster, under virtual time, then healed, drained and judged.
+import { startCluster, type TestCluster } from '../../src/testing/index.ts'
+import { nameOf } from '../chaos/application.ts'
+import { check, type Verdict } from '../chaos/checker.ts'
+import { describeEvent, type History } from '../chaos/history.ts'
+import { Random } from '../chaos/random.ts'
+import { Faults } from './faults.ts'
+import { Member, type Stage } from './member.ts'
+import { drawScenario, GROUP, type Scenario } from './scenario.ts'
+import { World } from './world.ts'
+import { Writer } from './writer.ts'
+
+/** With no commit, record or exit in this long, a healed group has stalled. Timeouts of 30 s may have to pass in turn. */
+const STALL_MS = 100_000
+
+export interface Outcome extends Verdict {
+  scenario: Scenario
+  history: History
+}
+
+class Simulation {
+  readonly #stage: Stage
+  readonly #faults: Faults
+  readonly #writer: Writer
+  readonly #seats: Member[] = []
+  #started = 0
+
+  constructor(stage: Stage) {
+    this.#stage = stage
+    this.#faults = new Faults(stage)
+    this.#writer = new Writer(stage)
+  }
+
+  async run(): Promise<Outcome> {
+    const { world, cluster, random, scenario, events, violations } = this.#stage
+    for (const [topic, partitions] of Object.entries(scenario.topics)) cluster.createTopic(topic, { partitions })
+    this.#recordCommits()
+    for (let backlog = random.int(0, 4); backlog > 0; backlog--) this.#writer.step()
+    for (let step = 0; step < scenario.steps; step++) {
+      this.#fillSeats(0.4)
+      if (random.chance(0.7)) this.#writer.step()
+      await world.sleep(random.int(0, random.pick([10, 200, 1500])))
+      if (random.chance(0.6)) await this.#injectFault()
+    }
+    this.#writer.finish()
+    await this.#drain()
+    for (const member of this.#live()) member.act(({ consumer }) => consumer.stop())
+    await this.#expect('every member to close', () => this.#live().length === 0)
+    const { written, aborted } = this.#writer
+    const history = { from: scenario.group.from, written, aborted, events, ends: this.#ends() }
+    await cluster.close()
+    for (const reason of world.rejections)
+      violations.push({ rule: 'rejection', message: String((reason as Error).stack) })
+    if (scenario.calm) this.#expectCalm()
+    const verdict = check(history)
+    return { scenario, history, counts: verdict.counts, violations: [...verdict.violations, ...violations] }
+  }
+
+  /** From the broker's own state, whatever the consumer believes it has committed. */
+  #recordCommits(): void {
+    const { cluster, world, events } = this.#stage
+    const known = new Map<string, bigint>()
+    cluster.intercept('OffsetCommit', async (call) => {
+      await call.next()
+      for (const { offset, ...tp } of cluster.committed(GROUP)) {
+        const partition = nameOf(tp)
+        if (known.get(partition) === offset) continue
+        known.set(partition, offset)
+        events.push({ at: world.now, member: call.clientId, type: 'stored', partition, offset: Number(offset) })
+      }
+    })
+  }
+
+  #live(): Member[] {
+    return this.#seats.filter((member) => !member.ended)
+  }
+
+  #fillSeats(chance: number): void {
+    const { random, scenario } = this.#stage
+    for (let seat = 0; seat < scenario.seats; seat++) {
+      if (this.#seats[seat]?.ended === false || !random.chance(chance)) continue
+      const instanceId = scenario.staticMembers ? `seat-${seat}` : undefined
+      this.#seats[seat] = new Member(this.#stage, `member-${this.#started++}`, instanceId)
+    }
+  }
+
+  async #injectFault(): Promise<void> {
+    const { random, scenario } = this.#stage
+    if (this.#live().length === 0) return
+    const member = random.pick(this.#live())
+    const kind = scenario.calm || random.chance(0.4) ? 'orderly' : 'failures'
+    const [name, inject] = random.pick(Object.entries(this.#faults[kind](member)))
+    member.tell({ type: 'note', text: `FAULT ${name}` })
+    await inject()
+  }
+
+  async #drain(): Promise<void> {
+    const { world, cluster } = this.#stage
+    await this.#expect('the lag to reach 0', () => {
+      this.#fillSeats(1)
+      for (const member of this.#live()) member.act((application) => (application.behaves = true))
+      const commits = new Map(cluster.committed(GROUP).map((commit) => [nameOf(commit), Number(commit.offset)]))
+      const atEnd = Object.entries(this.#ends()).every(([partition, end]) => (commits.get(partition) ?? 0) === end)
+      return atEnd && world.now > this.#faults.healedAt
+    })
+  }
+
+  async #expect(what: string, holds: () => boolean): Promise<void> {
+    const { world, events, violations } = this.#stage
+    const progress = () => events.filter(({ type }) => type === 'done' || type === 'stored').length
+    for (let round = 0, before = -1; round < 10 && before < progress(); round++) {
+      before = progress()
+      if (await world.until(holds, STALL_MS)) return
+    }
+    const states = this.#live().map(({ health }) => health)
+    violations.push({ rule: 'stall', message: `waited in vain for ${what}. ${states.join('; ')}` })
+  }
+
+  /** Without failures there is no excuse, so a consumer cannot explain its repeats by faults of its own making. */
+  #expectCalm(): void {
+    const { events, violations } = this.#stage
+    for (const event of events) {
+      if (event.type !== 'lost' && (event.type !== 'excuse' || event.excuse === 'left a read')) continue
+      violations.push({ rule: 'owner', message: `nothing failed, and yet: ${describeEvent(event)}` })
+    }
+  }
+
+  #ends(): Record<string, number> {
+    const { cluster, scenario } = this.#stage
+    return Object.fromEntries(
+      Object.keys(scenario.topics).flatMap((topic) => {
+        const { partitions } = cluster.describeTopic(topic)
+        return partitions.map(({ partition, endOffset }) => [nameOf({ topic, partition }), Number(endOffset)])
+      }),
+    )
+  }
+}
+
+/** `tamper` gets the cluster before anything runs, to plant a bug or to watch. Simulations cannot overlap. */
+export function simulate(seed: number, tamper?: (cluster: TestCluster, stage: Stage) => void): Promise<Outcome> {
+  const random = new Random(seed)
+  const scenario = drawScenario(random)
+  const world = new World(new Random(~seed))
+  return world.run(async () => {
+    const cluster = await startCluster(scenario.cluster)
+    const stage = { world, cluster, random, scenario, events: [], violations: [] }
+    tamper?.(cluster, stage)
+    return new Simulation(stage).run()
+  })
+}
