@@ -208,6 +208,7 @@ export class Engine implements OwnershipHost {
       fatal: this.fail,
       rebalancing: () => reporter.emit('rebalancing', this.#membership()),
       heartbeat: () => reporter.emit('heartbeat', this.#membership()),
+      stable: () => this.lifecycle.changed(),
     })
   }
 
