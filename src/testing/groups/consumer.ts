@@ -247,8 +247,10 @@ export class ConsumerGroup implements Membership {
     if (member.revoking.size > 0 && (owned === null || countOwned(member.revoking, owned) > 0)) return false
     this.#revoked(member)
     member.revoking = new Set([...member.assigned].filter((partition) => !member.target.has(partition)))
+    for (const partition of member.revoking) member.assigned.delete(partition)
+    // A static member that returns owns nothing yet, and must not be left at the epoch that means "join".
+    if (member.epoch === 0) member.revoking.clear()
     if (member.revoking.size > 0) {
-      for (const partition of member.revoking) member.assigned.delete(partition)
       member.revokeDeadline = setTimeout(() => this.expire(member.id), member.rebalanceTimeoutMs)
       return true
     }
