@@ -217,8 +217,10 @@ export class GroupOffsets {
     return topicId !== ZERO_UUID && currentId !== ZERO_UUID && topicId !== currentId
   }
 
-  #givenUp({ lastError }: Commit): OdradekError {
-    if (this.#cluster.signal.aborted) return closedError()
+  #givenUp({ lastError, signal }: Commit): OdradekError {
+    // A shutdown closes the cluster right after its deadline, and the commit that missed it must still be reported.
+    const missedDeadline = signal.aborted && signal !== this.#cluster.signal
+    if (this.#cluster.signal.aborted && !missedDeadline) return closedError()
     return this.#failed('its coordinator did not accept the offsets in time. The records may be read again', lastError)
   }
 
