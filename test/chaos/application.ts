@@ -14,6 +14,7 @@ import type { Random } from './random.ts'
 
 export const MODES = ['iterate', 'batches', 'poll', 'eachRecord', 'eachBatch', 'key', 'unordered', 'pipe'] as const
 export type Mode = (typeof MODES)[number]
+const LOOPS: Mode[] = ['iterate', 'batches', 'poll']
 const ORDERINGS: Partial<Record<Mode, Ordering>> = { key: 'key', unordered: 'none', pipe: 'none' }
 
 export interface Plan {
@@ -66,6 +67,7 @@ export class Application {
     this.#plan = plan
     this.#around = around
     const hook = hookMs === undefined ? undefined : () => sleep(random.int(0, hookMs))
+    const commitsDonePrefix = plan.options.autoCommit === false && !LOOPS.includes(plan.mode)
     const consumer = new Consumer<Buffer, number>({
       ...plan.options,
       deserializers: {
@@ -74,7 +76,7 @@ export class Application {
           : (bytes) => this.#parse(bytes),
       },
       onAssigned: hook,
-      onRevoked: hook,
+      onRevoked: commitsDonePrefix ? () => this.#commit().then(hook) : hook,
       onLost: hook,
       onFailure: (error, record) => {
         if (!(error.cause instanceof Planted)) return 'stop'
@@ -122,8 +124,14 @@ export class Application {
 
   /** Unlike `stop`, it does not count the last poll as done. */
   close(): void {
-    if (this.#plan.mode === 'poll') this.#excuse('left a read')
+    if (this.#plan.mode === 'poll') this.#excuse('last poll')
     void this.consumer.close()
+  }
+
+  /** Under key order, a pause can leave records undone below others that are done. */
+  pause(partitions?: TopicPartition[]): void {
+    if (this.#plan.mode === 'key') this.#excuse('paused')
+    this.consumer.pause(partitions)
   }
 
   async #read(): Promise<void> {
@@ -143,18 +151,28 @@ export class Application {
       case 'eachBatch':
         return consumer.run({ eachBatch: ({ records }) => this.#handle(records, true), concurrency, retry, ...fill })
       case 'pipe':
-        return consumer.pipeTo(
-          new Writable({
-            objectMode: true,
-            highWaterMark: concurrency,
-            write: (record, _encoding, done) => void Promise.resolve(this.#handle([record])).then(() => done(), done),
-          }),
-        )
+        return consumer.pipeTo(this.#sink())
       default: {
         const eachRecord = (record: Numbered) => this.#handle([record], true)
         return consumer.run({ eachRecord, concurrency, retry, ordering: ORDERINGS[mode] })
       }
     }
+  }
+
+  /** A record is the stream's from the call of `write`, however long it then waits in the buffer. */
+  #sink(): Writable {
+    const sink = new Writable({
+      objectMode: true,
+      highWaterMark: this.#plan.concurrency,
+      write: (record, _encoding, done) => void Promise.resolve(this.#work([record], false)).then(() => done(), done),
+    })
+    const write = sink.write.bind(sink)
+    return Object.assign(sink, {
+      write: (record: Numbered, done: () => void) => {
+        this.#tellOf('begin', [record])
+        return write(record, done)
+      },
+    })
   }
 
   /** False to leave the loop. */
@@ -170,8 +188,13 @@ export class Application {
     return false
   }
 
-  /** Synchronous where it can be, since the consumer has a path of its own for that. */
   #handle(records: Numbered[], mayThrow = false): Promise<void> | undefined {
+    this.#tellOf('begin', records)
+    return this.#work(records, mayThrow)
+  }
+
+  /** Synchronous where it can be, since the consumer has a path of its own for that. */
+  #work(records: Numbered[], mayThrow: boolean): Promise<void> | undefined {
     const { random, sleep } = this.#around
     const { awaitChance, workMs, throwChance, options } = this.#plan
     const finish = () => {
@@ -180,13 +203,12 @@ export class Application {
       if (throws) throw new Planted('a passing failure')
       return options.autoCommit === false ? this.#commit(records) : undefined
     }
-    this.#tellOf('begin', records)
     const hangMs = this.behaves ? 0 : this.hangMs
     this.hangMs = 0
     return hangMs > 0 || random.chance(awaitChance) ? sleep(hangMs || random.int(0, workMs)).then(finish) : finish()
   }
 
-  async #commit(records: Numbered[]): Promise<void> {
+  async #commit(records?: Numbered[]): Promise<void> {
     try {
       await this.consumer.commit(records)
     } catch (error) {

@@ -23,6 +23,7 @@ interface Tenure {
   /** The group's commit when it began. */
   floor: number
   inHand: Set<number>
+  highestBegun: number
   /** The highest offset done in each lane. */
   reached: Map<string | number, number>
 }
@@ -171,6 +172,7 @@ class Checker {
       excuses: new Set(this.#expired.has(member) ? ['expired'] : []),
       floor: state.stored ?? 0,
       inHand: new Set(),
+      highestBegun: -1,
       reached: new Map(),
     }
     state.tenures.push(tenure)
@@ -207,6 +209,8 @@ class Checker {
       this.#checkOrder(state, tenure, entry, before)
       this.#checkRepeat(state, tenure, entry)
       tenure.inHand.add(offset)
+      if (offset > tenure.highestBegun) tenure.excuses.delete('paused')
+      tenure.highestBegun = Math.max(tenure.highestBegun, offset)
       before = entry
     }
   }

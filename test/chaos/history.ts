@@ -1,7 +1,7 @@
 import type { Ordering } from '../../src/index.ts'
 
 /** What lets an ownership end with done work uncommitted, or overlap the next. */
-export type Excuse = 'expired' | 'commit failed' | 'deadline' | 'record failed' | 'left a read'
+export type Excuse = 'expired' | 'commit failed' | 'deadline' | 'record failed' | 'last poll' | 'paused'
 
 export interface Seen {
   offset: number

@@ -47,18 +47,12 @@ export class Faults {
     const topic = random.pick(Object.keys(scenario.topics))
     const { length } = cluster.describeTopic(topic).partitions
     return {
-      stop: () => {
-        member.ending = true
-        member.act(({ consumer }) => consumer.stop())
-      },
-      close: () => {
-        member.ending = true
-        member.act((application) => application.close())
-      },
+      stop: () => member.act(({ consumer }) => consumer.stop()),
+      close: () => member.act((application) => application.close()),
       break: () => member.act((application) => (application.breaks = true)),
       pause: () => {
         const some = random.chance(0.5) ? undefined : [{ topic, partition: random.int(0, length - 1) }]
-        member.act(({ consumer }) => consumer.pause(some))
+        member.act((application) => application.pause(some))
         this.#healAfter(3000, () => member.act(({ consumer }) => consumer.resume(some)))
       },
       'move leader': () => cluster.moveLeader(topic, random.int(0, length - 1)),

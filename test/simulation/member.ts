@@ -23,8 +23,6 @@ export class Member {
   readonly host = new Host()
   readonly network: Network
   ended = false
-  /** It has been asked to end. */
-  ending = false
   #application: Application | undefined
   readonly #stage: Stage
 
@@ -63,10 +61,9 @@ export class Member {
   }
 
   #exit(): void {
-    const left = { timers: this.host.timers.size, sockets: this.network.open }
-    if (left.timers + left.sockets > 0) {
-      this.#stage.violations.push({ rule: 'leak', message: `${this.name} closed and left ${JSON.stringify(left)}` })
-    }
+    const left = Array.from(this.host.timers.values(), (callback) => `the timer ${String(callback)}`)
+    if (this.network.open > 0) left.push(`${this.network.open} sockets`)
+    if (left.length > 0) this.#stage.violations.push({ rule: 'leak', message: `${this.name} left ${left.join(', ')}` })
     this.kill()
   }
 }

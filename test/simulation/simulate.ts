@@ -120,7 +120,7 @@ class Simulation {
   #expectCalm(): void {
     const { events, violations } = this.#stage
     for (const event of events) {
-      if (event.type !== 'lost' && (event.type !== 'excuse' || event.excuse === 'left a read')) continue
+      if (event.type !== 'lost' && (event.type !== 'excuse' || ['last poll', 'paused'].includes(event.excuse))) continue
       violations.push({ rule: 'owner', message: `nothing failed, and yet: ${describeEvent(event)}` })
     }
   }

@@ -1,12 +1,12 @@
 // Virtual time, seeded chance, and processes that can be frozen or killed, all inside this one.
 import crypto from 'node:crypto'
 import { syncBuiltinESMExports } from 'node:module'
-import { setImmediate as turn } from 'node:timers/promises'
 import FakeTimers from '@sinonjs/fake-timers'
 import type { Random } from '../chaos/random.ts'
 
 /** Far above what any history needs, so more can only be a loop that never waits. */
 const MAX_STEPS = 1_000_000
+const realImmediate = setImmediate
 const TIMERS = [
   ['setTimeout', 'clearTimeout'],
   ['setInterval', 'clearInterval'],
@@ -16,7 +16,8 @@ const TIMERS = [
 /** A process. Every timer belongs to the one whose code set it. */
 export class Host {
   state: 'running' | 'frozen' | 'dead' = 'running'
-  readonly timers = new Set<unknown>()
+  /** With their callbacks, whose text says what has leaked. */
+  readonly timers = new Map<unknown, () => void>()
   /** What fell due while it was frozen. */
   readonly overdue: (() => void)[] = []
 }
@@ -93,7 +94,7 @@ export class World {
     result.catch(() => {})
     try {
       for (let step = 0; ; step++) {
-        await realTurn()
+        await new Promise((resolve) => realImmediate(resolve))
         if (settled) return await result
         if (step > MAX_STEPS) throw new Error(`Something spins: ${MAX_STEPS} timers have fired by ${this.now} ms`)
         this.#clock.next()
@@ -121,7 +122,7 @@ export class World {
           if (set === 'setInterval' ? host.timers.has(timer) : host.timers.delete(timer)) callback()
         }
         const timer = setFake(() => this.#enter(host, fire), set === 'setImmediate' ? undefined : Math.max(1, ms ?? 1))
-        host.timers.add(timer)
+        host.timers.set(timer, callback)
         owners.set(timer, host)
         return timer
       },
@@ -133,6 +134,3 @@ export class World {
     })
   }
 }
-
-/** Taken before fake timers replace it. */
-const realTurn = turn
