@@ -36,6 +36,8 @@ export type ErrorCode =
   | 'DEAD_LETTER_FAILED'
   | 'ACKNOWLEDGE_FAILED'
   | 'SHARE_ISOLATION'
+  | 'SHARE_STARTS_AT_LATEST'
+  | 'DELIVERY_LIMIT_REACHED'
   | 'INTERNAL'
 
 export interface ErrorDetails {

@@ -31,3 +31,11 @@ export type { Gap } from './fetch/index.ts'
 export type { Assignor, AssignorInput, AssignorMember, AssignorName } from './group/index.ts'
 export type { TopicPartition } from './partitions.ts'
 export type { Codecs, ConsumerRecord, Header } from './protocol/records/index.ts'
+export { ShareConsumer } from './share/share-consumer.ts'
+export type {
+  ShareConsumerEvents,
+  ShareConsumerOptions,
+  ShareRecord,
+  ShareRunOptions,
+  ShareStats,
+} from './share/types.ts'

@@ -1,0 +1,16 @@
+// Commands for error messages. People paste them into a shell.
+import { printable } from '../errors.ts'
+
+function shellWord(text: string): string {
+  return /^[\w.-]+$/.test(text) ? text : `'${printable(text).replaceAll("'", "'\\''")}'`
+}
+
+export function setGroupConfig(groupId: string, setting: string): string {
+  const group = `--entity-type groups --entity-name ${shellWord(groupId)}`
+  return `kafka-configs.sh --bootstrap-server HOST:PORT --alter ${group} --add-config ${setting}`
+}
+
+export function rewindGroup(groupId: string, topic: string): string {
+  const what = `--group ${shellWord(groupId)} --topic ${shellWord(topic)}`
+  return `kafka-share-groups.sh --bootstrap-server HOST:PORT --reset-offsets ${what} --to-earliest --execute`
+}

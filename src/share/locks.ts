@@ -1,0 +1,132 @@
+import { OdradekError } from '../errors.ts'
+import { groupBy, partitionKey } from '../partitions.ts'
+import type { Acquisition, SharePartition } from './acquisition.ts'
+import type { ShareEngine } from './engine.ts'
+import { ACCEPT, type AcknowledgementBatch, REJECT, RELEASE, RENEW } from './range.ts'
+
+/** What one request says about one partition. */
+export interface Report {
+  source: SharePartition
+  batches: AcknowledgementBatch[]
+  acquisitions: Acquisition[]
+}
+
+/** By `idOf`. */
+export type Reports = Map<string, Report>
+
+const COUNTED = { [ACCEPT]: 'accepted', [RELEASE]: 'released', [REJECT]: 'rejected', [RENEW]: 'renewed' } as const
+
+export function idOf({ topicId, partition }: Omit<SharePartition, 'topic'>): string {
+  return `${topicId}:${partition}`
+}
+
+/** The acquisitions of one session that the broker has yet to hear the end of. */
+export class Locks {
+  readonly #engine: ShareEngine
+  #held: Acquisition[] = []
+
+  constructor(engine: ShareEngine) {
+    this.#engine = engine
+  }
+
+  get isEmpty(): boolean {
+    return this.#held.length === 0
+  }
+
+  get bytes(): number {
+    return this.#held.reduce((sum, { bytes }) => sum + bytes, 0)
+  }
+
+  get outcomesDueAt(): number {
+    let at = Infinity
+    for (const { ranges } of this.#held) for (const { dueAt } of ranges) at = Math.min(at, dueAt)
+    return at
+  }
+
+  earliest(time: 'renewAt' | 'expiresAt'): number {
+    return this.#held.reduce((at, acquisition) => Math.min(at, acquisition[time]), Infinity)
+  }
+
+  add(acquisition: Acquisition): void {
+    this.#held.push(acquisition)
+  }
+
+  /** Brokers settle a whole range much faster than parts of it, so parts wait until they are due by `partsDueBy`. */
+  takeOutcomes(partsDueBy: number): Reports {
+    const reports = this.#report((acquisition, batches) => {
+      for (const range of acquisition.ranges) {
+        if (range.unsent > 0 && (range.open === 0 || range.dueAt <= partsDueBy)) range.takeOutcomes(batches)
+      }
+    })
+    this.#held = this.#held.filter(({ unfinished }) => unfinished > 0)
+    return reports
+  }
+
+  takeRenewals(): Reports {
+    return this.#report((acquisition, batches) => {
+      acquisition.renewAt = Infinity
+      for (const range of acquisition.ranges) range.addRenewals(batches)
+    })
+  }
+
+  confirmed({ batches }: Report): void {
+    for (const batch of batches) {
+      const name = COUNTED[batch.acknowledgeTypes[0] as keyof typeof COUNTED] as 'accepted' | undefined
+      if (name) this.#engine.counts[name] += sizeOf(batch)
+    }
+  }
+
+  /** The outcomes in this report may not have been stored. */
+  unconfirmed({ source, batches }: Report, cause: OdradekError): void {
+    const outcomes = batches.filter(({ acknowledgeTypes }) => acknowledgeTypes[0] !== RENEW)
+    const count = outcomes.reduce((sum, batch) => sum + sizeOf(batch), 0)
+    if (count > 0) this.#reportLoss(source, count, cause.message, cause)
+  }
+
+  /** Gives up the acquisitions that `test` picks. */
+  lose(test: (acquisition: Acquisition) => boolean, why: string, cause?: OdradekError): void {
+    const lost = this.#held.filter(test)
+    if (lost.length === 0) return
+    const gone = new Set(lost)
+    this.#held = this.#held.filter((acquisition) => !gone.has(acquisition))
+    for (const group of groupBy(lost, ({ source }) => idOf(source)).values()) {
+      const count = group.reduce((sum, { unfinished }) => sum + unfinished, 0)
+      this.#engine.inbox.drop(group, this.#reportLoss((group[0] as Acquisition).source, count, why, cause))
+    }
+  }
+
+  #reportLoss(source: SharePartition, count: number, why: string, cause: OdradekError | undefined): OdradekError {
+    const { topic, partition } = source
+    const message = `${count} record(s) of ${partitionKey(source)} cannot be acknowledged, and may be delivered again: ${why}`
+    const error = new OdradekError('ACKNOWLEDGE_FAILED', message, {
+      topic,
+      partition,
+      cause,
+      kafkaCode: cause?.kafkaCode,
+    })
+    this.#engine.counts.lost += count
+    // Once the cluster is closed, it passes on no warnings.
+    const { cluster, reporter } = this.#engine
+    ;(cluster.signal.aborted ? reporter : cluster).warn(error)
+    return error
+  }
+
+  #report(collect: (acquisition: Acquisition, batches: AcknowledgementBatch[]) => void): Reports {
+    const reports: Reports = new Map()
+    for (const acquisition of this.#held) {
+      const { source } = acquisition
+      const report = reports.get(idOf(source)) ?? { source, batches: [], acquisitions: [] }
+      const before = report.batches.length
+      collect(acquisition, report.batches)
+      if (report.batches.length === before) continue
+      report.acquisitions.push(acquisition)
+      reports.set(idOf(source), report)
+    }
+    for (const { batches } of reports.values()) batches.sort((a, b) => Number(a.firstOffset - b.firstOffset))
+    return reports
+  }
+}
+
+function sizeOf({ firstOffset, lastOffset }: AcknowledgementBatch): number {
+  return Number(lastOffset - firstOffset) + 1
+}

@@ -1,0 +1,47 @@
+import type { CommonEvents, CommonOptions, ConsumerEvents, HandlerContext } from '../consumer/types.ts'
+import type { TopicPartition } from '../partitions.ts'
+import type { ConsumerRecord } from '../protocol/records/index.ts'
+
+export interface ShareRecord<K = Buffer, V = Buffer> extends ConsumerRecord<K, V> {
+  /** How often the group has been given this record, from 1. */
+  deliveryCount: number
+}
+
+export interface ShareConsumerOptions<K = Buffer, V = Buffer> extends Omit<CommonOptions<K, V>, 'fetch'> {
+  groupId: string
+  /** `'group'` takes whatever the group's `share.isolation.level` gives, aborted records included. */
+  isolation?: 'read_committed' | 'group'
+  /** The broker's delivery limit, for a member that may not read it from the broker. */
+  deliveryLimit?: number
+}
+
+export interface ShareRunOptions<K = Buffer, V = Buffer> {
+  /** `signal` aborts when the record's lock is lost, and at the deadline of `close()`. `attempt` is its `deliveryCount`. */
+  eachRecord: (record: ShareRecord<K, V>, context: HandlerContext) => unknown
+  concurrency?: number
+}
+
+export interface ShareStats {
+  records: number
+  fetches: number
+  fetchedBytes: number
+  bufferedBytes: number
+  /** These four count what brokers have confirmed. */
+  accepted: number
+  released: number
+  rejected: number
+  renewed: number
+  /** Records whose lock or acknowledgement was lost. */
+  lost: number
+  skipped: number
+  deadLettered: number
+  partitions: number
+}
+
+export interface ShareConsumerEvents extends CommonEvents, Pick<ConsumerEvents, 'revoked' | 'fetch'> {
+  /** `partitions` are the new ones, and `assignment` is all that the member has. */
+  assigned: { partitions: TopicPartition[]; assignment: TopicPartition[] }
+}
+
+export type AnyShareOptions = ShareConsumerOptions<unknown, unknown>
+export type AnyShareRecord = ShareRecord<unknown, unknown>
