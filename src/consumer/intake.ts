@@ -9,24 +9,26 @@ import { DEFAULTS } from './options.ts'
 import type { Partition } from './partition.ts'
 import { Starts } from './starts.ts'
 import { Subscription } from './subscription.ts'
-import { selectTopics, type TopicSelection } from './topics.ts'
+import { refuseOwnLetters, selectTopics, type TopicSelection } from './topics.ts'
 import type { ConsumerOptions, SeekTarget, Topics } from './types.ts'
 
 /** What is read: leads from the options `topics`, `partitions`, `from` and `until` to partitions with positions. */
 export class Intake {
   readonly subscription: Subscription
+  readonly starts: Starts
   readonly bounds: Bounds | undefined
   connected = false
   readonly #engine: Engine
-  readonly #starts: Starts
   readonly #coverage: Coverage | undefined
   readonly #manual: readonly TopicPartition[] | undefined
   /** Seeks made before there was a partition to apply them to. */
   readonly #earlySeeks = new Map<string, TopicPartition & { offset: SeekTarget }>()
   readonly #connectTimeoutMs: number
+  readonly #deadLetterTopic: string | undefined
   #selection: TopicSelection | undefined
   #topics: ReadonlySet<string> = new Set()
   #started = false
+  #selected: Promise<void> | undefined
   /** Resolves when `from` and `until` have been looked up for the latest selection. */
   #lookedUp: Promise<unknown> = Promise.resolve()
   #endsTaken: Promise<void> | undefined
@@ -35,8 +37,9 @@ export class Intake {
     const { cluster, ownership, member, reporter, fail } = engine
     const { topics, partitions, until } = options
     this.#engine = engine
+    this.#deadLetterTopic = options.deadLetterTopic
     this.#connectTimeoutMs = options.connectTimeoutMs ?? DEFAULTS.connectTimeoutMs
-    this.#starts = new Starts(engine, options.from ?? 'earliest')
+    this.starts = new Starts(engine, options.from ?? 'earliest')
     this.bounds = until === undefined ? undefined : new Bounds(engine, until)
     this.#coverage = member ? undefined : new Coverage(cluster, ownership)
     this.#manual = partitions?.map(topicPartition)
@@ -65,7 +68,9 @@ export class Intake {
     const { cluster, lifecycle, ownership } = this.#engine
     this.#started = true
     if (this.bounds && !this.hasTopics) throw invalidOption('until', 'needs "topics" or "partitions" before connecting')
-    await (this.#selection ? this.subscription.select(this.#selection) : cluster.connect())
+    this.#selected = this.#selection ? this.subscription.select(this.#selection) : cluster.connect()
+    // subscribe() may replace the topics meanwhile.
+    for (let awaited: unknown; awaited !== this.#selected; ) await (awaited = this.#selected)
     // A partition without a leader must not hold up a service's start.
     const patience = deferred()
     const alarm = new Alarm(patience.resolve)
@@ -78,15 +83,16 @@ export class Intake {
 
   subscribe(topics: Topics): void {
     const selection = selectTopics(topics)
+    refuseOwnLetters(selection.names, this.#deadLetterTopic)
     const refusal = this.#manual ? 'with "partitions"' : this.bounds && this.#started && 'under "until" once connected'
     if (refusal) throw new OdradekError('INVALID_STATE', `subscribe() cannot be used ${refusal}`)
     this.#selection = selection
-    if (this.#started) this.subscription.select(selection).catch(this.#engine.fail)
+    if (this.#started) this.#selected = this.subscription.select(selection).catch(this.#engine.fail)
   }
 
   /** A read has begun. */
   reading(): void {
-    if (this.#selection || this.bounds) return
+    if (this.hasTopics || this.bounds) return
     const message = 'There is nothing to read yet. Set "topics" or "partitions", or call subscribe()'
     this.#engine.reporter.warn(new OdradekError('INVALID_STATE', message))
   }
@@ -94,7 +100,7 @@ export class Intake {
   seek(target: TopicPartition & { offset: SeekTarget }): void {
     const { ownership, member } = this.#engine
     const partition = ownership.get(target)
-    if (partition) return this.#starts.seek(partition, target.offset)
+    if (partition) return this.starts.seek(partition, target.offset)
     const expected = this.#manual?.some((tp) => partitionKey(tp) === partitionKey(target)) ?? !ownership.assigned
     if (member || !expected) throw notOwned(target, member ? '. In a group, seek inside onAssigned' : '')
     this.#earlySeeks.set(partitionKey(target), { ...topicPartition(target), offset: target.offset })
@@ -104,7 +110,7 @@ export class Intake {
     this.bounds?.assigned(partition)
     const early = this.#earlySeeks.get(partition.key)
     this.#earlySeeks.delete(partition.key)
-    if (early) this.#starts.seek(partition, early.offset)
+    if (early) this.starts.seek(partition, early.offset)
   }
 
   begin(partitions: Partition[]): void {
@@ -113,7 +119,7 @@ export class Intake {
     if (unused && !this.#manual && !this.subscription.missing.includes(unused.topic)) {
       return fail(notOwned(unused, ', which seek() was called for'))
     }
-    this.#starts.start(partitions).catch(fail)
+    this.starts.start(partitions).catch(fail)
     void ownership.settled().then(() => this.bounds?.check())
   }
 
@@ -123,11 +129,11 @@ export class Intake {
     const known = this.#topics
     this.#topics = new Set(names)
     const missing = new Set(this.subscription.missing)
-    this.#starts.keepOnly(new Set(names.filter((name) => !missing.has(name))))
+    this.starts.keepOnly(new Set(names.filter((name) => !missing.has(name))))
     if (first) {
       const existing = this.#manual?.filter((tp) => this.#exists(tp)) ?? partitionsOf(cluster, names)
       this.#endsTaken ??= this.bounds?.take(existing)
-      const noted = this.#starts.subscribed(existing.filter(({ topic }) => !known.has(topic)))
+      const noted = this.starts.subscribed(existing.filter(({ topic }) => !known.has(topic)))
       this.#lookedUp = Promise.all([noted, this.#endsTaken?.then(() => this.#apply())]).catch(fail)
     }
     // A bounded read keeps to the topics that it began with.

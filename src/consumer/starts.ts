@@ -21,24 +21,26 @@ export interface StartsHost {
 
 /** Gives partitions their positions: the group's commit, else `from`, or what `seek` asks for. */
 export class Starts {
+  /** Where a topic starts when nothing is committed. An adapter may replace it before connecting. */
+  fromOf: (topic: string) => Landmark
   readonly #host: StartsHost
-  readonly #from: Landmark
   /** Where `from` lay when each topic was subscribed to. A partition that is not here came later, so all of it is new. */
   readonly #atSubscription = new Map<string, { topicId: string; offsets: Map<number, Promise<bigint | undefined>> }>()
 
   constructor(host: StartsHost, from: Landmark) {
     this.#host = host
-    this.#from = from
+    this.fromOf = () => from
   }
 
   /** Notes where `from` lies in partitions that have just been subscribed to. Resolves when all are known. */
   async subscribed(partitions: readonly TopicPartition[]): Promise<void> {
-    if (this.#from === 'earliest') return
     const { cluster, finder } = this.#host
     const found = partitions.map((tp) => {
+      const from = this.fromOf(tp.topic)
+      if (from === 'earliest') return Promise.resolve(undefined)
       const topicId = cluster.metadata.topic(tp.topic)?.id ?? ''
       const known = this.#atSubscription.get(tp.topic) ?? { topicId, offsets: new Map() }
-      const offset = finder.find(tp, this.#from)
+      const offset = finder.find(tp, from)
       this.#atSubscription.set(tp.topic, known)
       known.offsets.set(tp.partition, offset)
       return offset
@@ -55,7 +57,7 @@ export class Starts {
     partition.restart(undefined)
     if (typeof target === 'bigint') return this.#place(partition, { offset: target, leaderEpoch: -1 })
     const { stamp } = partition.progress
-    this.#find(partition, target, stamp).then((offset) => {
+    partition.seeking = this.#find(partition, target, stamp).then((offset) => {
       if (offset !== undefined && partition.progress.stamp === stamp)
         this.#place(partition, { offset, leaderEpoch: -1 })
     }, this.#host.fail)
@@ -86,7 +88,7 @@ export class Starts {
     if (offset === undefined || !isUntouched(partition)) return
     const position = { offset, leaderEpoch: -1 }
     // The next owner would resolve 'latest' or a time anew, and pass over whatever came in between.
-    const stores = commits !== undefined && this.#from !== 'earliest'
+    const stores = commits !== undefined && this.fromOf(partition.topic) !== 'earliest'
     if (stores) await this.#commitStart(partition, position, commits)
     if (!isUntouched(partition)) return
     // Nobody needs to be told that the beginning is where to start, so it is never committed for its own sake.
