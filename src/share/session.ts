@@ -258,7 +258,10 @@ export class Session {
   ): OdradekError | undefined {
     const report = reports.get(id)
     if (!report) return undefined
-    if (errorCode === 0) return void this.locks.confirmed(report)
+    if (errorCode === 0) {
+      this.locks.confirmed(report)
+      return undefined
+    }
     const broker = this.#channel.address
     const error = partitionError(errorCode, 'Acknowledging records of', report.source, { broker, message })
     this.locks.unconfirmed(report, error)
