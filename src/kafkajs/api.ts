@@ -1,0 +1,5 @@
+export { AssignerProtocol, PartitionAssigners } from './assigners.ts'
+export { CompressionCodecs, CompressionTypes } from './compression.ts'
+export * from './errors.ts'
+export { Kafka } from './kafka.ts'
+export { logLevel } from './logger.ts'

@@ -1,0 +1,89 @@
+import type { EVENTS } from './events.ts'
+import type { Assignment, TopicOffsets, TopicPartition } from './types.ts'
+
+export type ConsumerEvents = typeof EVENTS
+export type RemoveInstrumentationEventListener<_Name = string> = () => void
+export type IMemberAssignment = Assignment
+
+export interface InstrumentationEvent<Payload> {
+  id: string
+  type: string
+  timestamp: number
+  payload: Payload
+}
+
+interface Membership {
+  groupId: string
+  memberId: string
+}
+
+interface Request {
+  broker: string
+  clientId: string
+  correlationId: number
+  apiKey: number
+  apiName: string
+  apiVersion: number
+  createdAt: number
+  sentAt: number
+  pendingDuration: number
+}
+
+export interface IBatchProcessEvent extends TopicPartition {
+  highWatermark: string
+  offsetLag: string
+  offsetLagLow: string
+  batchSize: number
+  firstOffset: string
+  lastOffset: string
+}
+
+export type ConnectEvent = InstrumentationEvent<null>
+export type DisconnectEvent = InstrumentationEvent<null>
+export type ConsumerCrashEvent = InstrumentationEvent<{ error: Error; groupId: string; restart: boolean }>
+export type ConsumerRebalancingEvent = InstrumentationEvent<Membership>
+export type ConsumerHeartbeatEvent = InstrumentationEvent<Membership & { groupGenerationId: number }>
+export type ConsumerCommitOffsetsEvent = InstrumentationEvent<
+  ConsumerHeartbeatEvent['payload'] & { topics: TopicOffsets[] }
+>
+export type ConsumerGroupJoinEvent = InstrumentationEvent<
+  Membership & {
+    duration: number
+    isLeader: boolean
+    leaderId: string
+    groupProtocol: string
+    memberAssignment: IMemberAssignment
+  }
+>
+export type ConsumerFetchStartEvent = InstrumentationEvent<{ nodeId: number }>
+export type ConsumerFetchEvent = InstrumentationEvent<{ numberOfBatches: number; duration: number; nodeId: number }>
+export type ConsumerStartBatchProcessEvent = InstrumentationEvent<IBatchProcessEvent>
+export type ConsumerEndBatchProcessEvent = InstrumentationEvent<IBatchProcessEvent & { duration: number }>
+export type ConsumerReceivedUnsubcribedTopicsEvent = InstrumentationEvent<
+  Membership & { generationId: number } & Record<
+      'assignedTopics' | 'topicsSubscribed' | 'topicsNotSubscribed',
+      string[]
+    >
+>
+export type RequestEvent = InstrumentationEvent<Request & { duration: number; size: number }>
+export type RequestTimeoutEvent = InstrumentationEvent<Request>
+export type RequestQueueSizeEvent = InstrumentationEvent<{ broker: string; clientId: string; queueSize: number }>
+
+export interface ConsumerEventMap {
+  'consumer.connect': ConnectEvent
+  'consumer.disconnect': DisconnectEvent
+  'consumer.stop': InstrumentationEvent<null>
+  'consumer.crash': ConsumerCrashEvent
+  'consumer.group_join': ConsumerGroupJoinEvent
+  'consumer.rebalancing': ConsumerRebalancingEvent
+  'consumer.heartbeat': ConsumerHeartbeatEvent
+  'consumer.commit_offsets': ConsumerCommitOffsetsEvent
+  'consumer.fetch_start': ConsumerFetchStartEvent
+  'consumer.fetch': ConsumerFetchEvent
+  'consumer.start_batch_process': ConsumerStartBatchProcessEvent
+  'consumer.end_batch_process': ConsumerEndBatchProcessEvent
+  'consumer.received_unsubscribed_topics': ConsumerReceivedUnsubcribedTopicsEvent
+  'consumer.network.request': RequestEvent
+  'consumer.network.request_timeout': RequestTimeoutEvent
+  'consumer.network.request_queue_size': RequestQueueSizeEvent
+}

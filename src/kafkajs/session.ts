@@ -1,0 +1,111 @@
+import { Consumer } from '../consumer/consumer.ts'
+import type { Engine } from '../consumer/engine.ts'
+import type { TopicSelection } from '../consumer/topics.ts'
+import type { ConsumerOptions } from '../consumer/types.ts'
+import { deferred } from '../time.ts'
+import { assignmentOf } from './assigners.ts'
+import { Committer, toTopicOffsets } from './committer.ts'
+import { Dispatcher } from './dispatcher.ts'
+import { EVENTS, type Events } from './events.ts'
+import { type RetryPlan, translate } from './failures.ts'
+import type { RunPlan } from './options.ts'
+import { Steering } from './steering.ts'
+import type { Logger } from './types.ts'
+
+export interface Subscribed extends TopicSelection {
+  fromBeginning: boolean
+}
+
+export interface SessionSetup {
+  options: ConsumerOptions
+  groupId: string
+  subscriptions: readonly Subscribed[]
+  retry: RetryPlan
+  events: Events
+  logger: Logger
+}
+
+/** One native consumer, from `run` to a stop or a crash. */
+export class Session {
+  readonly consumer: Consumer
+  readonly engine: Engine
+  readonly committer: Committer
+  readonly steering: Steering
+  /** Resolves at the first assignment, or at the end if there is none. */
+  readonly joined: Promise<void>
+  /** Resolves once the consumer has closed, with the error if it crashed. */
+  readonly ended: Promise<Error | undefined>
+
+  constructor(setup: SessionSetup, plan: RunPlan) {
+    const { options, subscriptions, retry, events, logger } = setup
+    const topics = subscriptions.flatMap(({ names, patterns }) => [...names, ...patterns])
+    const consumer = new Consumer({ ...options, topics, autoCommit: plan.autoCommit })
+    const engine = Consumer.engineOf(consumer as Consumer<unknown, unknown>)
+    const committer = new Committer(consumer, engine, plan)
+    const steering = new Steering(consumer, engine, committer)
+    this.consumer = consumer
+    this.engine = engine
+    this.committer = committer
+    this.steering = steering
+
+    let crashedWith: Error | undefined
+    const crash = (error: Error): void => {
+      crashedWith ??= error
+      consumer.stop()
+    }
+    this.ended = consumer.closed.then(
+      () => crashedWith ?? (engine.lifecycle.error && translate(engine.lifecycle.error)),
+    )
+    const assigned = deferred()
+    this.joined = Promise.race([assigned.promise, consumer.closed])
+    this.#relayEvents(setup)
+    consumer.on('assigned', () => assigned.resolve())
+
+    engine.intake.starts.fromOf = (topic) => {
+      const last = subscriptions.findLast(({ names, patterns }) => {
+        return names.includes(topic) || patterns.some((pattern) => pattern.test(topic))
+      })
+      return last?.fromBeginning ? 'earliest' : 'latest'
+    }
+    engine.beginReading(new Dispatcher({ engine, plan, events, committer, steering, retry, logger, crash }))
+  }
+
+  #relayEvents({ groupId, events, logger }: SessionSetup): void {
+    const { consumer, engine } = this
+    const membership = (): { groupId: string; memberId: string; groupGenerationId: number } => {
+      const { memberId = '', generation = -1 } = engine.member?.info ?? {}
+      return { groupId, memberId, groupGenerationId: generation }
+    }
+    let joinStartedAt: number | undefined = Date.now()
+    consumer.on('rebalancing', ({ memberId }) => {
+      if (joinStartedAt !== undefined) return
+      joinStartedAt = Date.now()
+      events.emit(EVENTS.REBALANCING, { groupId, memberId })
+    })
+    consumer.on('assigned', ({ assignment, assignor }) => {
+      const { memberId } = membership()
+      const leaderId = engine.member?.info.leaderId ?? ''
+      const joined = {
+        groupId,
+        memberId,
+        leaderId,
+        isLeader: leaderId === memberId,
+        memberAssignment: assignmentOf(assignment),
+        groupProtocol: assignor ?? '',
+        duration: Date.now() - (joinStartedAt ?? Date.now()),
+      }
+      joinStartedAt = undefined
+      events.emit(EVENTS.GROUP_JOIN, joined)
+      logger.info('Consumer has joined the group', joined)
+    })
+    consumer.on('heartbeat', () => events.emit(EVENTS.HEARTBEAT, membership()))
+    consumer.on('commit', ({ offsets }) => {
+      events.emit(EVENTS.COMMIT_OFFSETS, { ...membership(), topics: toTopicOffsets(offsets) })
+    })
+    consumer.on('fetch', ({ nodeId, durationMs }) => {
+      events.emit(EVENTS.FETCH_START, { nodeId })
+      events.emit(EVENTS.FETCH, { numberOfBatches: 0, duration: Math.round(durationMs), nodeId })
+    })
+    consumer.on('request', (info) => events.request(info))
+  }
+}
