@@ -114,7 +114,7 @@ export class Application {
     try {
       await this.#read()
     } catch (thrown) {
-      const { code = 'THROWN', message, cause } = thrown as OdradekError
+      const { code, message, cause } = thrown as OdradekError
       const explained = cause instanceof Planted || (code === 'BROKERS_UNREACHABLE' && unreachable())
       if (!explained) error = { code, message }
     }

@@ -61,6 +61,8 @@ export class Member {
   }
 
   #exit(): void {
+    // A thawed process is still working through what fell due.
+    if (this.host.state === 'frozen') return this.act(() => this.#exit(), 1)
     const left = Array.from(this.host.timers.values(), (callback) => `the timer ${String(callback)}`)
     if (this.network.open > 0) left.push(`${this.network.open} sockets`)
     if (left.length > 0) this.#stage.violations.push({ rule: 'leak', message: `${this.name} left ${left.join(', ')}` })

@@ -20,7 +20,9 @@ export class Network {
     this.socketFactory = (address) => {
       const latencyMs = random.int(1, maxLatencyMs)
       let far: Duplex | undefined
-      const send = (to: Host, work: () => unknown) => void (link.silent || world.post(to, work, latencyMs))
+      const send = (to: Host, work: () => unknown) => {
+        if (!link.silent) world.post(to, work, latencyMs)
+      }
       const link: Link = { silent: this.#cutOff, hangUp: () => send(world.outside, () => far?.destroy()) }
       const near = new Duplex({
         read() {},
