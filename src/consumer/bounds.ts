@@ -72,7 +72,11 @@ export class Bounds {
     const { ownership, offsets, autoCommits } = this.#host
     if (this.#closed || this.#asking) return
     for (const partition of this.#unfinished) {
-      if (partition.phase !== 'released' && !isFinished(partition)) return this.#checkLater()
+      if (partition.phase !== 'released' && !isFinished(partition)) {
+        if (!endsEarly(partition)) return this.#checkLater()
+        this.#asking = true
+        return void this.#lowerEnd(partition).catch(this.#host.fail)
+      }
       this.#unfinished.delete(partition)
     }
     if (!this.#host.settled) return this.#checkLater()
@@ -85,6 +89,15 @@ export class Bounds {
   close(): void {
     this.#closed = true
     this.#alarm.clear()
+  }
+
+  /** The log may have been cut back or replaced, and then the end that was taken would never come. */
+  async #lowerEnd({ cursor, key }: Partition): Promise<void> {
+    const end = await this.#host.finder.find(cursor, 'latest')
+    const taken = this.#ends.get(key)
+    if (taken && end !== undefined && end < taken.end) cursor.endOffset = taken.end = end
+    this.#asking = false
+    this.#checkLater()
   }
 
   async #askAbout(
@@ -104,6 +117,11 @@ export class Bounds {
   #checkLater(): void {
     if (!this.#closed) this.#alarm.by(performance.now() + OTHERS_POLL_MS)
   }
+}
+
+/** The broker has nothing more, though the end is not reached. */
+function endsEarly({ cursor }: Partition): boolean {
+  return cursor.active && !cursor.behind
 }
 
 function isFinished({ progress, cursor }: Partition): boolean {

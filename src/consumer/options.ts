@@ -1,3 +1,4 @@
+import { MAX_RESPONSE_BYTES } from '../cluster/index.ts'
 import { invalidOption } from '../errors.ts'
 import type { FetchSettings } from '../fetch/index.ts'
 import { type Assignor, builtInAssignors, type MemberOptions } from '../group/index.ts'
@@ -18,7 +19,7 @@ import {
   text,
   waitMs,
 } from './checks.ts'
-import { selectTopics, topicName } from './topics.ts'
+import { refuseOwnLetters, selectTopics, topicName } from './topics.ts'
 import type { CommonOptions, ConsumerOptions, Topics } from './types.ts'
 
 const MAX_INT32 = 0x7fffffff
@@ -134,6 +135,7 @@ export function checkOptions(options: ConsumerOptions<unknown, unknown>): void {
   if (partitions && new Set(partitions.map(partitionKey)).size < partitions.length) {
     throw invalidOption('partitions', 'lists a partition twice')
   }
+  refuseOwnLetters(partitions?.map(({ topic }) => topic) ?? selectTopics(topics ?? []).names, options.deadLetterTopic)
   for (const name of ['instanceId', 'assignors', 'serverAssignor'] as const) {
     if (options[name] !== undefined && (groupId === undefined || partitions)) {
       throw invalidOption(name, 'is for members of a group: it needs "groupId", and no "partitions"')
@@ -158,6 +160,8 @@ export function fetchSettings(options: CommonOptions<unknown, unknown>, readComm
     maxWaitMs: options.fetch?.maxWaitMs ?? 500,
     maxPartitionBytes: options.fetch?.maxPartitionBytes,
     maxBufferedBytes: options.maxBufferedBytes ?? DEFAULTS.maxBufferedBytes,
+    // A response holds more than records, and must stay under the cap all the same.
+    maxFetchBytes: Math.floor((options.maxResponseBytes ?? MAX_RESPONSE_BYTES) / 2),
     checkCrc: options.checkCrc ?? true,
     codecs: options.codecs,
     maxInflatedBytes: options.maxInflatedBytes,

@@ -4,8 +4,8 @@ import type { Cursor, CursorOwner, Fetcher, Gap, Position } from '../fetch/index
 import { partitionKey, type TopicPartition } from '../partitions.ts'
 import { Backlog, type BacklogContext } from './backlog.ts'
 import { Progress } from './progress.ts'
-import type { Slice } from './slice.ts'
-import type { HandlerContext } from './types.ts'
+import { Slice } from './slice.ts'
+import type { AnyRecord, HandlerContext } from './types.ts'
 
 export interface PartitionHost extends BacklogContext {
   readonly fetcher: Fetcher
@@ -36,6 +36,8 @@ export class Partition implements TopicPartition, CursorOwner {
   /** The last commit known to be stored, or the start if that needs none. */
   committed: { offset: bigint; stamp: number; storedAt: number } | undefined
   doneAtRelease: bigint | undefined
+  /** Set while the offset of a seek is being looked up. */
+  seeking: Promise<void> | undefined
   /** Where this period and earlier ones have handed out records, to tell whose a record is. */
   readonly handedOut: { first: bigint | undefined; end: bigint; earlierEnd: bigint; again: WeakSet<object> }
   readonly #host: PartitionHost
@@ -86,6 +88,7 @@ export class Partition implements TopicPartition, CursorOwner {
 
   /** Voids all that is buffered or handed out. With no position, the partition waits for one. */
   restart(position: Position | undefined): void {
+    this.seeking = undefined
     this.backlog.clear()
     this.progress.restart(position)
     if (this.phase !== 'leaving') this.cursor.moveTo(position)
@@ -109,6 +112,28 @@ export class Partition implements TopicPartition, CursorOwner {
     if (start.offset < handedOut.earlierEnd) for (const record of records) handedOut.again.add(record)
     this.progress.open(slice)
     return slice
+  }
+
+  /** Settles the record at the head, which could not be deserialized. Call it with the partition held. */
+  async settleHead(): Promise<void> {
+    const slice = this.backlog.head as Slice
+    const { stamp } = this.progress
+    const { failure } = slice
+    slice.failure = undefined
+    const error = await this.#host.failures.settle(
+      failure as OdradekError,
+      slice.records[0] as AnyRecord,
+      slice.raw?.[0],
+    )
+    if (stamp !== this.progress.stamp) return
+    if (!error) {
+      // A handover empties the backlog, and must still commit past the record, or its letter is written twice.
+      if (!slice.stale) this.backlog.shift(1)
+      this.progress.open(new Slice([], undefined, slice.start, slice.end, slice.stale ? 0 : slice.bytes))
+    } else if (!slice.stale) {
+      this.backlog.rewind()
+      this.cursor.failHere(error)
+    }
   }
 
   /** Puts back what has not been handed out of the slice that was taken last. */
@@ -136,8 +161,10 @@ export class Partition implements TopicPartition, CursorOwner {
     if (cursor.position?.offset !== gap.from) return
     const end = { offset: gap.to, leaderEpoch: -1 }
     // Offsets of the old topic must never be committed onto the new one, not even those in hand.
-    if (gap.reason === 'recreated') this.restart(error ? undefined : end)
-    else if (!error) {
+    if (gap.reason === 'recreated') {
+      this.committed = undefined
+      this.restart(error ? undefined : end)
+    } else if (!error) {
       this.backlog.pushJump(cursor.position, end)
       cursor.moveTo(end)
     }

@@ -17,6 +17,10 @@ export interface FramedChunk {
 
 /** What one chunk may have inflated on the thread pool, ahead of its reader. */
 const AHEAD_BYTES = 1024 * 1024
+/** Roughly what a chunk's objects take beside its bytes. On a trickle of small records, that is most of the memory. */
+export const CHUNK_OVERHEAD_BYTES = 1024
+/** A waiting application is better served by a fetch this small than by none. */
+const URGENT_BYTES = 16 * 1024
 
 /** Counts what is fetched and not yet done: requests in flight, responses, and decoded records. */
 export class Budget {
@@ -43,11 +47,11 @@ export class Budget {
     return this.#decodedBytes
   }
 
-  /** Sets aside up to `wanted` bytes for a request, or gives 0 if less than half of that is free. */
-  reserve(wanted: number): number {
+  /** Sets aside up to `wanted` bytes for a request, or gives 0 if too little of that is free. */
+  reserve(wanted: number, urgent: boolean): number {
     if (this.#freeBytes() < wanted / 2) this.#compact()
     const free = this.#freeBytes()
-    if (free < wanted / 2) return 0
+    if (free < Math.min(wanted / 2, urgent ? URGENT_BYTES : Infinity)) return 0
     const granted = Math.min(wanted, free)
     this.#reservedBytes += granted
     return granted
@@ -64,11 +68,13 @@ export class Budget {
       this.#frameBytes += frame.size
     }
     frame.chunks.add(chunk)
+    this.#frameBytes += CHUNK_OVERHEAD_BYTES
   }
 
   remove(chunk: FramedChunk): void {
     const { frame } = chunk
     frame.chunks.delete(chunk)
+    this.#frameBytes -= CHUNK_OVERHEAD_BYTES
     this.#inflating.delete(chunk)
     if (frame.chunks.size > 0) return
     this.#frames.delete(frame)

@@ -12,6 +12,8 @@ export interface FetchSettings extends DecodeSettings {
   /** Undefined sizes fetches automatically. */
   maxPartitionBytes: number | undefined
   maxBufferedBytes: number
+  /** The most that one fetch may ask for. */
+  maxFetchBytes: number
 }
 
 export interface FetchObserver {
@@ -31,6 +33,8 @@ export interface FetchContext {
   readonly hungry: boolean
   /** One broker's share of the budget. */
   readonly shareBytes: number
+  /** The budget has refused a fetch. */
+  noRoom(): void
   /** Looks again at where the cursor should fetch from and what it must check first. */
   route(cursor: Cursor): void
   /** Backs off, after a failure that may pass. */

@@ -2,7 +2,7 @@ import type { OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { ZERO_UUID } from '../protocol/index.ts'
 import type { ConsumerRecord, Slicer } from '../protocol/records/index.ts'
-import type { Budget } from './budget.ts'
+import { type Budget, CHUNK_OVERHEAD_BYTES } from './budget.ts'
 import type { Chunk } from './chunk.ts'
 
 /** The next offset to read, with the leader epoch of the batch before it (-1 if unknown). */
@@ -50,6 +50,8 @@ export class Cursor implements TopicPartition {
   /** The position was typed by the user, so being past the end does not mean that the log was replaced. */
   sought = false
   paused = false
+  /** Its buffer was taken for other partitions. Nothing more is fetched until its reader asks. */
+  parked = false
   /** Reported once the chunks before it have been read. */
   error: OdradekError | undefined
   /** What must be settled with the leader before the next fetch. */
@@ -65,19 +67,27 @@ export class Cursor implements TopicPartition {
   bufferedBytes = 0
   /** When a response last brought records. */
   filledAt = 0
+  readAt = 0
   retryAt = 0
   failures = 0
   /** Why fetches have been failing, and since when. */
   trouble: { error: OdradekError; since: number } | undefined
   readonly #chunks: Chunk[] = []
   readonly #budget: Budget
+  readonly #moved: (cursor: Cursor) => void
   #inflating: Chunk | undefined
 
-  constructor({ topic, partition }: TopicPartition, owner: CursorOwner, budget: Budget) {
+  constructor(
+    { topic, partition }: TopicPartition,
+    owner: CursorOwner,
+    budget: Budget,
+    moved: (cursor: Cursor) => void,
+  ) {
     this.topic = topic
     this.partition = partition
     this.owner = owner
     this.#budget = budget
+    this.#moved = moved
   }
 
   get hasChunks(): boolean {
@@ -93,16 +103,20 @@ export class Cursor implements TopicPartition {
 
   /** Drops all that is buffered or in flight. The only way to drop it, so a fetch position never stays ahead. */
   moveTo(position: Position | undefined): void {
+    // What is known of a position outlasts the dropping of a buffer.
+    if (position === undefined || position.offset !== this.fetched?.offset) {
+      this.sought = false
+      this.check = undefined
+    }
     this.stamp++
     this.fetched = this.position = position
     this.error = undefined
     this.behind = true
-    this.sought = false
+    this.parked = false
     this.retryAt = 0
-    this.check = undefined
     this.checkEpoch()
     while (this.hasChunks) this.#shift()
-    this.#budget.offerRoom()
+    this.#moved(this)
   }
 
   /** Under a leader other than the one that wrote the last batch, the log may have been cut (KIP-320). */
@@ -121,13 +135,17 @@ export class Cursor implements TopicPartition {
   push(chunk: Chunk, fetched: Position): void {
     this.#chunks.push(chunk)
     this.#budget.add(chunk)
-    this.#count(chunk.bytes.length)
+    this.#count(chunk.bytes.length + CHUNK_OVERHEAD_BYTES)
     this.fetched = fetched
     this.sought = false
   }
 
   /** Whether to `read` now. If the next batch is still on the thread pool, the owner is told when it is back. */
   prepareRead(): boolean {
+    if (this.parked) {
+      this.parked = false
+      this.#moved(this)
+    }
     const [chunk] = this.#chunks
     if (!chunk || chunk === this.#inflating) return false
     const aheadBytes = this.#budget.aheadBytes(chunk)
@@ -150,6 +168,7 @@ export class Cursor implements TopicPartition {
     value?: Slicer,
   ): number {
     const { reader } = this.#chunks[0] as Chunk
+    this.readAt = performance.now()
     const bytes = reader.read(out, maxRecords, maxBytes, key, value)
     const position = { offset: reader.nextOffset, leaderEpoch: reader.leaderEpoch }
     const end = this.endOffset
@@ -176,7 +195,7 @@ export class Cursor implements TopicPartition {
   #shift(): void {
     const chunk = this.#chunks.shift() as Chunk
     this.#budget.remove(chunk)
-    this.#count(-chunk.bytes.length)
+    this.#count(-chunk.bytes.length - CHUNK_OVERHEAD_BYTES)
   }
 
   #count(bytes: number): void {

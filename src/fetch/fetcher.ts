@@ -12,6 +12,8 @@ import { Source } from './source.ts'
 
 /** How often cursors that cannot fetch yet are looked at again. */
 const REVISIT_MS = 100
+/** How long the application may wait for records while the budget is full of others that it cannot take. */
+const STARVED_MS = 100
 
 /** Routes each cursor to the broker that serves it, and keeps it there as leaders and topics change. */
 export class Fetcher implements FetchContext {
@@ -24,9 +26,12 @@ export class Fetcher implements FetchContext {
   readonly #cursors = new Set<Cursor>()
   /** Cursors without a leader, or with a check that cannot start yet. */
   readonly #waiting = new Set<Cursor>()
+  /** Cursors that were moved in this tick. */
+  readonly #moved = new Set<Cursor>()
   readonly #sources = new Map<number, Source>()
   readonly #checks: PositionChecks
   readonly #alarm = new Alarm(() => this.#revisit())
+  readonly #starved = new Alarm(() => this.#evict())
   #activeSources = 0
   #pokeQueued = false
   #closed = false
@@ -49,7 +54,7 @@ export class Fetcher implements FetchContext {
   }
 
   open(tp: TopicPartition, owner: CursorOwner): Cursor {
-    const cursor = new Cursor(tp, owner, this.budget)
+    const cursor = new Cursor(tp, owner, this.budget, this.#routeSoon)
     this.#cursors.add(cursor)
     this.route(cursor)
     return cursor
@@ -66,6 +71,13 @@ export class Fetcher implements FetchContext {
     if (hungry === this.hungry) return
     this.hungry = hungry
     if (hungry) for (const source of this.#sources.values()) source.poke()
+  }
+
+  noRoom(): void {
+    if (this.hungry) this.#starved.by(performance.now() + STARVED_MS)
+    if (this.budget.exhausted) return
+    this.budget.exhausted = true
+    this.observer.exhausted()
   }
 
   route(cursor: Cursor): void {
@@ -95,7 +107,7 @@ export class Fetcher implements FetchContext {
       // A missing topic is reported, and looked for, by whoever subscribed to it.
       if (cursor.topicMissing) cursor.trouble = undefined
       else this.#awaitLeader(cursor, now)
-    } else if (check !== undefined && fetched !== undefined && !cursor.checking) {
+    } else if (check !== undefined && fetched !== undefined && !cursor.checking && !cursor.error) {
       // Records fetched before the position went out of range are good, and are read first.
       if (cursor.retryAt > now || (check === 'range' && cursor.hasChunks)) this.#wait(cursor)
       else this.#checks.begin(cursor, fetched)
@@ -113,7 +125,28 @@ export class Fetcher implements FetchContext {
   close(): void {
     this.#closed = true
     this.#alarm.clear()
+    this.#starved.clear()
     for (const source of this.#sources.values()) source.close()
+  }
+
+  readonly #routeSoon = (cursor: Cursor): void => {
+    this.#moved.add(cursor)
+    this.#pokeSoon()
+  }
+
+  /** Drops the largest buffer that nobody is reading, such as that of a partition whose handler is blocked. */
+  #evict(): void {
+    if (!this.hungry || !this.budget.exhausted) return
+    const now = performance.now()
+    let largest: Cursor | undefined
+    for (const cursor of this.#cursors) {
+      if (!cursor.hasChunks || !cursor.active) continue
+      if (now - Math.max(cursor.readAt, cursor.filledAt) < STARVED_MS) this.#starved.by(now + STARVED_MS)
+      else if (cursor.bufferedBytes > (largest?.bufferedBytes ?? 0)) largest = cursor
+    }
+    if (!largest) return
+    largest.moveTo(largest.position)
+    largest.parked = true
   }
 
   /** Offsets belong to one life of a topic. Without topic ids, only having seen it missing tells two lives apart. */
@@ -172,6 +205,8 @@ export class Fetcher implements FetchContext {
     if (this.#pokeQueued) return
     this.#pokeQueued = true
     queueMicrotask(() => {
+      for (const cursor of this.#moved) this.route(cursor)
+      this.#moved.clear()
       this.#pokeQueued = false
       this.budget.exhausted = false
       const sources = [...this.#sources.values()]

@@ -7,6 +7,8 @@ import type { OffsetFinder } from './offset-finder.ts'
 
 /** Below this version the request needs a permission that consumers do not have. */
 const FIRST_CONSUMER_VERSION = 3
+/** Enough refreshes of metadata for a second broker to be asked. */
+const STALE_METADATA_ATTEMPTS = 8
 
 /** A cursor as it was when its check began. */
 interface Subject {
@@ -86,8 +88,11 @@ export class PositionChecks {
       const end = answers.get(partitionKey(cursor))
       if (end?.errorCode !== 0) this.#refused(cursor, end?.errorCode ?? KafkaCode.UNKNOWN_SERVER_ERROR, channel.address)
       else if (end.endOffset >= position.offset) intact.push(subject)
-      else if (end.endOffset < 0n || end.leaderEpoch < 0) replaced.push(subject)
-      else this.#move(subject, end.endOffset, 'truncated')
+      else if (end.endOffset >= 0n && end.leaderEpoch >= 0) this.#move(subject, end.endOffset, 'truncated')
+      // An epoch that the leader has never heard of is from another log, unless that leader has been deposed.
+      else if (position.leaderEpoch > cursor.leaderEpoch && cursor.failures < STALE_METADATA_ATTEMPTS) {
+        this.#refused(cursor, KafkaCode.UNKNOWN_LEADER_EPOCH, channel.address)
+      } else replaced.push(subject)
     }
     await Promise.all(
       replaced.map(async (subject) => this.#move(subject, await this.#find(subject, 'earliest'), 'truncated')),

@@ -15,6 +15,7 @@ type PartitionData = FetchResponse['responses'][number]['partitions'][number]
 /** How long a follower that the leader named is used before the leader is asked again (KIP-392). */
 const PREFERRED_REPLICA_MS = 300_000
 const BATCH_LENGTH_AT = 8
+const STEP_PAST = 'To give up its records and go on, seek() or reset the group to a later offset'
 
 /** Hands each partition of a response to its cursor. Gives the cursors that now have something to read. */
 export function receive(
@@ -27,13 +28,14 @@ export function receive(
   const { settings } = context
   const now = performance.now()
   let bytes = 0
-  for (const { partitions } of response.responses) for (const data of partitions) bytes += data.records?.length ?? 0
-  const frame = new Frame(bytes)
+  let frame: Frame | undefined
   const filled: Cursor[] = []
+  const fragments = { cursors: [] as Cursor[], bytes: 0 }
 
   for (const topicData of response.responses) {
     const entries = session.entriesOf(topicData)
     for (const data of topicData.partitions) {
+      bytes += data.records?.length ?? 0
       const entry = entries?.get(data.partitionIndex)
       const fetched = entry?.cursor.fetched
       if (!entry || entry.stamp !== entry.cursor.stamp || fetched?.offset !== entry.offset) continue
@@ -61,39 +63,46 @@ export function receive(
       let next = fetched
       if (records !== null && records.length > 0) {
         const { wholeBytes, nextOffset, leaderEpoch, corrupt } = scanBatches(records)
-        if (nextOffset > fetched.offset || corrupt) {
+        if (wholeBytes > 0 || corrupt) {
           if (nextOffset > fetched.offset) next = { offset: nextOffset, leaderEpoch }
+          frame ??= new Frame(records.buffer.byteLength)
           const { topic, partition } = cursor
           const aborted = settings.readCommitted ? data.abortedTransactions : undefined
           const source = { topic, partition, fromOffset: fetched.offset, aborted }
           cursor.push(new Chunk(frame, corrupt ? records : records.subarray(0, wholeBytes), source, settings), next)
-          // The reader raises the precise error on reaching it. This one only stops further fetches.
-          if (corrupt) cursor.error = at(cursor, 'CORRUPT_BATCH', 'holds a batch that cannot be read')
+          // Asking again would never end. If a batch is at fault, the reader raises a precise error on reaching it.
+          if (corrupt || next === fetched) cursor.error = at(cursor, 'CORRUPT_BATCH', `cannot be read. ${STEP_PAST}`)
           else sizing.observeBatch(records.readInt32BE(BATCH_LENGTH_AT))
           cursor.filledAt = now
           filled.push(cursor)
-        } else if (wholeBytes > 0) {
-          // Nothing can follow from a header that ends before the offset asked for, and asking again would never end.
-          cursor.error = at(cursor, 'CORRUPT_BATCH', 'came back with earlier batches only. seek() past it to go on')
-          filled.push(cursor)
-        } else if (records.length === bytes) {
-          const problem =
-            'holds a batch that the broker sends only in part. Raise fetch.maxPartitionBytes and maxBufferedBytes'
-          cursor.error = at(cursor, 'BATCH_TOO_LARGE', problem)
-          filled.push(cursor)
+        } else {
+          fragments.cursors.push(cursor)
+          fragments.bytes += records.length
         }
       }
       const stable = settings.readCommitted && data.lastStableOffset >= 0n
       cursor.behind = next.offset < (stable ? data.lastStableOffset : data.highWatermark)
     }
   }
+  // A broker owes one whole batch, whatever the limits.
+  const [cut] = fragments.cursors
+  if (cut && fragments.bytes === bytes) {
+    const advice = `Raise fetch.maxPartitionBytes and maxBufferedBytes, or else its length is corrupt. ${STEP_PAST}`
+    cut.error = at(cut, 'BATCH_TOO_LARGE', `holds a batch that the broker sends only in part. ${advice}`)
+    filled.push(cut)
+  }
   return { filled, bytes }
 }
 
-function at(cursor: Cursor, code: OdradekError['code'], problem: string): OdradekError {
+function at(cursor: Cursor, code: OdradekError['code'], problem: string, details: object = {}): OdradekError {
   const { topic, partition, fetched } = cursor
   const offset = fetched?.offset
-  return new OdradekError(code, `Offset ${offset} of ${partitionKey(cursor)} ${problem}`, { topic, partition, offset })
+  return new OdradekError(code, `Offset ${offset} of ${partitionKey(cursor)} ${problem}`, {
+    ...details,
+    topic,
+    partition,
+    offset,
+  })
 }
 
 function refused(
@@ -121,10 +130,12 @@ function refused(
     return
   }
   // Kafka calls a corrupt log retriable, but the same bytes would come again.
-  const passing = error.retriable
-    ? errorCode !== KafkaCode.CORRUPT_MESSAGE
-    : errorCode === KafkaCode.UNKNOWN_SERVER_ERROR
-  if (!passing) {
+  if (errorCode === KafkaCode.CORRUPT_MESSAGE) {
+    const details = { broker, kafkaCode: error.kafkaCode, cause: error }
+    cursor.error = at(cursor, 'CORRUPT_BATCH', `is corrupt in the log of ${broker}. ${STEP_PAST}`, details)
+    return
+  }
+  if (!error.retriable && errorCode !== KafkaCode.UNKNOWN_SERVER_ERROR) {
     cursor.error = error
     return
   }

@@ -19,6 +19,17 @@ type SessionFields = Pick<RequestInput<typeof Fetch>, 'sessionId' | 'sessionEpoc
 const MAX_EPOCH = 0x7fffffff
 const LAST_VERSION_WITH_NAMES = 12
 
+/** Keeps the order, which is that of the partitions' turns. Gathering a topic's would let them jump the queue. */
+function runsOfOneTopic(entries: SessionEntry[]): SessionEntry[][] {
+  const runs: SessionEntry[][] = []
+  for (const entry of entries) {
+    const run = runs.at(-1)
+    if (run?.[0]?.topic === entry.topic) run.push(entry)
+    else runs.push([entry])
+  }
+  return runs
+}
+
 /** An incremental fetch session with one broker (KIP-227). A broker that grants none gets full requests. */
 export class FetchSession {
   #id = 0
@@ -57,8 +68,8 @@ export class FetchSession {
     return {
       sessionId: this.#id,
       sessionEpoch: this.#epoch,
-      topics: byTopic(changed, (topic, entries) => ({
-        topic,
+      topics: runsOfOneTopic(changed).map((entries) => ({
+        topic: (entries[0] as SessionEntry).topic,
         topicId: (entries[0] as SessionEntry).topicId,
         partitions: entries.map(({ partition, leaderEpoch, offset }) => ({
           partition,

@@ -46,24 +46,21 @@ export class Source implements CursorSource {
   /** Sends a fetch if one is due. */
   poke(): void {
     if (this.#busy || this.#closed || this.cursors.size === 0) return
-    const { budget, observer, shareBytes, hungry } = this.#context
+    const { budget, observer, settings, shareBytes, hungry } = this.#context
     const now = performance.now()
     if (now < this.#retryAt) return this.#alarm.by(this.#retryAt)
-    const windowBytes = this.#sizing.windowBytes(shareBytes)
+    const windowBytes = Math.min(this.#sizing.windowBytes(shareBytes), settings.maxFetchBytes)
     const ahead = this.bufferedBytes >= windowBytes * 1.5
     if (ahead && !hungry && now < this.#filledAt + SLOW_READER_MS) {
       return this.#alarm.by(this.#filledAt + SLOW_READER_MS)
     }
     const plan = this.#plan(now, windowBytes, ahead)
     if (plan.cursors.length === 0) return
-    const maxBytes = budget.reserve(windowBytes)
+    const maxBytes = budget.reserve(windowBytes, hungry)
     if (maxBytes > 0) {
       this.#busy = true
       this.#fetch(plan, maxBytes).catch((error: unknown) => observer.fatal(error))
-    } else if (!budget.exhausted) {
-      budget.exhausted = true
-      observer.exhausted()
-    }
+    } else this.#context.noRoom()
   }
 
   close(): void {
@@ -87,7 +84,7 @@ export class Source implements CursorSource {
       if (cursor.retryAt > now) {
         this.#alarm.by(cursor.retryAt)
         maxWaitMs = Math.min(maxWaitMs, cursor.retryAt - now)
-      } else if (!cursor.paused && cursor.bufferedBytes < roomBytes) {
+      } else if (!cursor.paused && !cursor.parked && cursor.bufferedBytes < roomBytes) {
         cursors.push(cursor)
       } else if (cursor.behind) {
         // It will want more, and must not wait out a long poll of idle partitions. The longer it lasts, the longer we poll.
@@ -126,7 +123,7 @@ export class Source implements CursorSource {
     if (this.#closed) return
     const filled = response ? this.#answered(cursors, response, sentAt) : []
     this.#busy = false
-    // Other brokers that wait for room go first, and the next request leaves before any record is decoded.
+    // The next request leaves before any record is decoded.
     budget.offerRoom()
     this.poke()
     for (const cursor of filled) cursor.owner.readable()
