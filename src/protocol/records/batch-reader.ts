@@ -154,12 +154,29 @@ export class BatchReader {
     let size: number
     if (isLegacy(view, at))
       ({ size, lastDelta } = decodeLegacy(this.#region, at, this.#end, this.nextOffset, this.#settings, sink))
-    else size = this.#readBatch(fromDelta <= 0 ? 0 : Math.min(fromDelta, MAX_INT32) | 0, sink)
+    else {
+      if (fromDelta !== 0 && this.#overlaps(fromDelta)) throw corrupt('its offsets overlap those of a neighbour')
+      size = this.#readBatch(fromDelta <= 0 ? 0 : Math.min(fromDelta, MAX_INT32) | 0, sink)
+    }
     if (fromDelta <= lastDelta) {
       this.#nextHigh = high
       this.#nextLow = low + lastDelta + 1
     }
     return size
+  }
+
+  /** No checksum covers a base offset, and a wrong one would pass over records. `fromDelta` is negative after a hole. */
+  #overlaps(fromDelta: number): boolean {
+    if (fromDelta > 0) return this.nextOffset > this.#source.fromOffset
+    const following = this.#followingOffset()
+    return following !== undefined && following < nextOffsetOf(this.#region.view, this.#at)
+  }
+
+  /** Where the next entry starts, if it is a whole batch. */
+  #followingOffset(): bigint | undefined {
+    const { view, bytes } = this.#region
+    const at = this.#end
+    return entryEnd(view, at, bytes.length) >= 0 && !isLegacy(view, at) ? view.getBigInt64(at) : undefined
   }
 
   #readBatch(fromDelta: number, sink: Sink): number {
@@ -214,9 +231,9 @@ export class BatchReader {
     const { topic, partition } = this.#source
     const { view } = this.#region
     const offset = this.nextOffset
-    const after = this.#end === IMPOSSIBLE ? offset : nextOffsetOf(view, this.#at)
+    const after = this.#end === IMPOSSIBLE ? offset : (this.#followingOffset() ?? nextOffsetOf(view, this.#at))
     // The header of a corrupt batch may be wrong too.
-    const target = after > offset ? `offset ${after}, where its header says the next batch starts` : 'a later offset'
+    const target = after > offset ? `offset ${after}, where the next batch seems to start` : 'a later offset'
     return new OdradekError(
       code,
       `The batch at offset ${offset} of topic ${quote(topic)} partition ${partition} ${message}. ` +
