@@ -2,7 +2,15 @@ import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { abortable } from '../cluster/waiting.ts'
 import { isRetriable, OdradekError, quote } from '../errors.ts'
 import { byTopic, partitionKey, type TopicPartition } from '../partitions.ts'
-import { brokerError, KafkaCode, OffsetCommit, OffsetFetch, type RequestInput, ZERO_UUID } from '../protocol/index.ts'
+import {
+  brokerError,
+  KafkaCode,
+  Metadata,
+  OffsetCommit,
+  OffsetFetch,
+  type RequestInput,
+  ZERO_UUID,
+} from '../protocol/index.ts'
 import { backoffMs, closedError, sleep } from '../time.ts'
 import type { Identity } from './vocabulary.ts'
 import type { Member } from './member.ts'
@@ -28,6 +36,8 @@ const LAST_VERSION_BY_NAME = 9
 const MEMBER_EPOCH_VERSION = 9
 const REQUIRE_STABLE_VERSION = 7
 const GROUP_LIST_VERSION = 8
+/** How long a coordinator's word holds that topics are still the same. */
+const CONFIRMED_MS = 1000
 
 /** Codes that are about who commits, not about what. */
 const MEMBERSHIP_CODES: readonly number[] = [
@@ -47,6 +57,7 @@ interface Commit {
   stored: Map<string, OffsetToCommit>
   /** Partitions that no longer exist. */
   gone: Set<string>
+  confirmed?: boolean
   lastError?: OdradekError
 }
 
@@ -58,6 +69,7 @@ export class GroupOffsets {
   readonly #member: Member | undefined
   readonly #cannotCommit: string
   #queue: Promise<unknown> = Promise.resolve()
+  #confirmedAt = -Infinity
 
   constructor(cluster: Cluster, coordinator: Coordinator, groupId: string, member?: Member) {
     this.#cluster = cluster
@@ -100,10 +112,34 @@ export class GroupOffsets {
       if (gate === 'closed')
         throw this.#failed('this member holds no valid place in it. The records will be read again', commit.lastError)
       if (gate === 'wait') await this.#member?.nextStep()
-      else if (await this.#attempt(commit, offsets)) return [...commit.stored.values()]
+      else if (!commit.confirmed && this.#mayBeReplaced(offsets)) {
+        if (!(await this.#confirmTopics(commit, offsets))) await sleep(backoffMs(failures++), this.#cluster.signal)
+      } else if (await this.#attempt(commit, offsets)) return [...commit.stored.values()]
       else if (failures++ > 0) await sleep(backoffMs(failures - 2), this.#cluster.signal)
     }
     throw this.#givenUp(commit)
+  }
+
+  #mayBeReplaced(offsets: OffsetToCommit[]): boolean {
+    return performance.now() - this.#confirmedAt > CONFIRMED_MS && offsets.some(({ topicId }) => topicId !== undefined)
+  }
+
+  /** A coordinator that takes offsets by name cannot refuse those of a topic that was since recreated. False to retry. */
+  async #confirmTopics(commit: Commit, offsets: OffsetToCommit[]): Promise<boolean> {
+    try {
+      if ((await this.#coordinator.version(OffsetCommit)) <= LAST_VERSION_BY_NAME) {
+        const ids = new Map(offsets.map(({ topic, topicId }) => [topic, topicId ?? ZERO_UUID]))
+        const request = { topics: Array.from(ids.keys(), (name) => ({ name })), allowAutoTopicCreation: false }
+        const { topics } = await this.#coordinator.send(Metadata, request)
+        if (topics.some(({ name, topicId }) => ids.get(name ?? '') !== topicId)) await this.#cluster.metadata.refresh()
+      }
+      this.#confirmedAt = performance.now()
+      commit.confirmed = true
+    } catch (error) {
+      if (!isRetriable(error)) throw error
+      commit.lastError = error
+    }
+    return commit.confirmed === true
   }
 
   /** True when nothing is left to retry. */
