@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, test } from 'vitest'
 import { deferred } from '../../src/time.ts'
 import { describeKafka, waitFor } from '../support/index.ts'
@@ -39,6 +40,42 @@ describeKafka('groups', (kafka) => {
       expect([fleet.shared, first.warnings]).toEqual([[], []])
       // One to start, one for each leave, and one or two for each join.
       expect(first.assignors.length).toBeLessThanOrEqual(name === 'cooperative' ? 10 : 8)
+    })
+
+    test('members that close in the middle of rebalances cause no duplicate', async (context) => {
+      const { fleet, start, expect } = await setUp(context, { a: 8 }, { ...common, heartbeatIntervalMs: 50 })
+      fleet.startTraffic()
+      const handle = () => sleep(5)
+      const members = [start({ handle }), start({ handle })]
+      const closing: Promise<unknown>[] = []
+      for (let round = 0; round < 30; round++) {
+        members.push(start({ handle }))
+        // Pauses of many lengths, so that closing meets every stage of a rebalance.
+        await sleep((round * 37) % 200)
+        closing.push(members.splice((round * round) % 3, 1)[0]!.stop())
+      }
+      await Promise.all(closing)
+      await fleet.settled()
+      expect(await fleet.drain()).toEqual([])
+      expect(fleet.shared).toEqual([])
+    })
+
+    test.skipIf(isOld)('a topic that is deleted and recreated is shared out again', async (context) => {
+      const { fleet, start, expect } = await setUp(context, { a: 2 }, { ...common, metadataMaxAgeMs: 500 })
+      const members = [start(), start()]
+      await fleet.settled()
+      await fleet.drain()
+      await kafka.deleteTopic(fleet.topic('a'))
+      await kafka.createTopic(fleet.topic('a'), { partitions: 2 })
+      fleet.handled.clear()
+      await kafka.produce(
+        fleet.topic('a'),
+        [0, 1].map((partition) => ({ partition, value: 'new' })),
+      )
+      await waitFor(() => fleet.handled.size === 2)
+      await fleet.settled()
+      expect([...fleet.handled.keys()].sort()).toEqual(['a-0@0', 'a-1@0'])
+      expect(members.map((member) => member.held().length)).toEqual([1, 1])
     })
 
     test('members with different subscriptions, changed while running', async (context) => {
