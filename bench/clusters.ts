@@ -51,8 +51,9 @@ export class Clusters {
   }
 
   async #startThree(): Promise<{ three: BenchCluster }> {
-    // The tests' quick failure detection would trip under this load.
+    // Topics have one replica, and the tests' quick failure detection would trip under this load.
     const properties = {
+      'min.insync.replicas': 1,
       'broker.heartbeat.interval.ms': 2000,
       'broker.session.timeout.ms': 30_000,
       'replica.lag.time.max.ms': 30_000,
