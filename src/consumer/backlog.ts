@@ -25,6 +25,8 @@ export interface BacklogContext {
 /** One partition's records that are decoded and not yet handed out, in order. */
 export class Backlog {
   bytes = 0
+  /** When the async deserializers that it waits for were called, or Infinity. */
+  convertingSince = Infinity
   #slices: Slice[] = []
   #records = 0
   #blockedSlices = 0
@@ -81,27 +83,6 @@ export class Backlog {
     this.#push(new Slice([], undefined, start, end, 0))
   }
 
-  /** Lets `onFailure` decide about the record at the head, which could not be deserialized. */
-  settleHead(): void {
-    const slice = this.#slices[0] as Slice
-    const { failure } = slice
-    if (failure === undefined) return
-    slice.failure = undefined
-    void this.#context.failures.settle(failure, slice.records[0] as AnyRecord, slice.raw?.[0]).then((error) => {
-      if (slice.stale) return
-      if (error) {
-        this.rewind()
-        this.#cursor.failHere(error)
-      } else {
-        this.#count(slice, -1)
-        slice.records = []
-        slice.blocked = false
-        this.#count(slice, 1)
-      }
-      this.#cursor.owner.readable()
-    })
-  }
-
   /** Frees everything that is buffered, to be fetched again. */
   rewind(): void {
     const position = this.head?.start ?? this.#cursor.position
@@ -113,6 +94,7 @@ export class Backlog {
     for (const slice of this.#slices) slice.stale = true
     const { bytes } = this
     this.#cleared++
+    this.convertingSince = Infinity
     this.#slices = []
     this.#records = this.#blockedSlices = this.bytes = 0
     this.#context.budget.removeDecoded(bytes)
@@ -120,7 +102,7 @@ export class Backlog {
 
   #decode(): void {
     const cursor = this.#cursor
-    const { decoding, needsRaw, budget } = this.#context
+    const { decoding, needsRaw, budget, failures } = this.#context
     const start = cursor.position as Position
     const records: AnyRecord[] = []
     let bytes = needsRaw || decoding.plain ? undefined : this.#readInPlace(records)
@@ -136,16 +118,19 @@ export class Backlog {
     const raw = inPlace ? undefined : (records as ConsumerRecord[])
     const slice = new Slice(records, raw, start, cursor.position as Position, bytes)
     if (records.length === 0) budget.offerRoom()
-    if (inPlace || decoding.plain) return this.#pushAll(cut(slice, []))
+    // A dead letter must be the original, whatever a handler has assigned to its record, so then it gets a copy.
+    if (inPlace || (decoding.plain && !failures.writesLetters)) return this.#pushAll(cut(slice, []))
     const cleared = this.#cleared
     const converted = decoding.convert(records as ConsumerRecord[])
     // A deserializer is the application's code, and may have sought or stopped.
     if (cleared !== this.#cleared) return budget.removeDecoded(bytes)
     if (Array.isArray(converted)) return this.#pushAll(cutConverted(slice, converted))
     slice.blocked = true
+    this.convertingSince = performance.now()
     this.#push(slice)
     void converted.then((results) => {
       if (slice.stale) return
+      this.convertingSince = Infinity
       const [, ...after] = this.#slices.splice(this.#slices.lastIndexOf(slice))
       for (const each of [slice, ...after]) this.#count(each, -1)
       slice.blocked = false

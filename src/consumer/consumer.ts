@@ -5,7 +5,7 @@ import type { ConsumerRecord } from '../protocol/records/index.ts'
 import { closedError } from '../time.ts'
 import { caughtUp } from './caught-up.ts'
 import { arrayOf, having, must, waitMs } from './checks.ts'
-import { type Commits, lostBeforeCommit, notOwned } from './commits.ts'
+import { type Commits, closedBeforeCommit, lostBeforeCommit, notOwned } from './commits.ts'
 import { Engine } from './engine.ts'
 import { checkFill, type FillPlan, planFill } from './fill.ts'
 import { BatchIterator, RecordIterator } from './iterators.ts'
@@ -125,7 +125,7 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
     const engine = this.#engine
     const commits = this.#commits('commit()')
     if (records !== undefined) return commits.at(markRecords(engine, records as Committable))
-    if (engine.ownership.closedUncommitted) throw engine.lifecycle.error ?? closedError()
+    if (engine.ownership.closedUncommitted) throw engine.lifecycle.error ?? closedBeforeCommit()
     const lost = engine.feed.reader?.isLoop
       ? [...engine.feed.held].find(({ phase }) => phase === 'released')
       : undefined
@@ -153,7 +153,7 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
     if (partitions !== undefined) somePartitions(partitions, 'partitions')
     this.#commits('committed()')
     const { offsets, cluster } = this.#engine
-    await this.connect()
+    await this.#engine.reachBrokers()
     const stored = await withinTimeout(
       cluster,
       'committed()',
@@ -204,9 +204,8 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
 
   /** How far each owned partition's done records are from its end, which is asked of the brokers. */
   async lag(): Promise<PartitionLag[]> {
-    await this.connect()
-    const { cluster, finder, ownership, offsets, lifecycle } = this.#engine
-    if (lifecycle.isClosed) throw lifecycle.error ?? closedError()
+    await this.#engine.reachBrokers()
+    const { cluster, finder, ownership, offsets } = this.#engine
     const commits = new Map(
       (offsets ? await this.committed() : []).map((each) => [partitionKey(each), each.nextOffset]),
     )

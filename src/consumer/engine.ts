@@ -110,6 +110,12 @@ export class Engine implements OwnershipHost {
     return this.#connecting
   }
 
+  /** For calls that hooks make too: after a stop, `connect()` waits for the close, and that waits for the hook. */
+  async reachBrokers(): Promise<void> {
+    if (!this.ownership.assigned) await this.connect()
+    if (this.lifecycle.isClosed) throw this.lifecycle.error ?? closedError()
+  }
+
   beginReading(reader: Reader): void {
     const current = this.feed.reader
     const idlePoller = current instanceof Poller && !current.asking && this.feed.held.size === 0
@@ -129,7 +135,10 @@ export class Engine implements OwnershipHost {
   /** Records that an earlier poll decoded in place have no bytes, and are fetched again. */
   keepRaw(): void {
     this.needsRaw = true
-    for (const { backlog } of this.ownership.partitions) if (backlog.head) backlog.rewind()
+    for (const { backlog, cursor } of this.ownership.partitions) {
+      if (backlog.head) backlog.rewind()
+      this.fetcher.route(cursor)
+    }
   }
 
   stats(): Stats {
@@ -179,9 +188,9 @@ export class Engine implements OwnershipHost {
   }
 
   /** A commit that nobody awaits has failed. That costs only repeats, unless it can never succeed. */
-  commitFailed(thrown: unknown): void {
+  commitFailed(thrown: unknown, timedOut = false): void {
     const error = asOdradekError(thrown)
-    if (error.code === 'COMMIT_FAILED' && (this.member || this.lifecycle.stopping)) this.reporter.warn(error)
+    if (error.code === 'COMMIT_FAILED' && (this.member || timedOut)) this.reporter.warn(error)
     else this.fail(error)
   }
 

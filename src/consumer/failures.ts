@@ -34,6 +34,10 @@ export class FailurePolicy {
     this.#reporter = reporter
   }
 
+  get writesLetters(): boolean {
+    return this.#options.deadLetterTopic !== undefined
+  }
+
   /**
    * Gives undefined once the record is done, or the error to stop with. Never rejects.
    * `raw` is needed only if there is a dead-letter topic.

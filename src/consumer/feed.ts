@@ -50,6 +50,7 @@ export class Feed {
   /** When a filling batch got its first record. The feed itself is the key for a fill across partitions. */
   readonly #fillingSince = new Map<Partition | Feed, number>()
   readonly #alarm = new Alarm(() => this.#offerFilling())
+  readonly #settling = new Set<{ since: number }>()
   #gates = 0
   #wakeQueued = false
 
@@ -60,6 +61,13 @@ export class Feed {
   /** Whether anything may be handed out now. */
   get open(): boolean {
     return this.#gates === 0 && this.#host.sessionHolds(this.pacer.now) && !this.#host.lifecycle.stopping
+  }
+
+  /** When the oldest record that the application is still working on was given to it, or Infinity. */
+  heldSince(): number {
+    let since = this.reader?.heldSince() ?? Infinity
+    for (const work of this.#settling) since = Math.min(since, work.since)
+    return since
   }
 
   offer(partition: Partition): void {
@@ -191,9 +199,24 @@ export class Feed {
       this.#host.progressed(partition)
     }
     if (!partition.flowing || count > 0) return partition.flowing ? count : 0
-    if (backlog.head) backlog.settleHead()
-    else if (cursor.error && !cursor.hasChunks && partition.holders === 0) this.#host.lifecycle.fail(cursor.error)
+    const { lifecycle } = this.#host
+    if (backlog.head?.failure) this.#settleHead(partition).catch(lifecycle.fail)
+    else if (!backlog.head && cursor.error && !cursor.hasChunks && partition.holders === 0) lifecycle.fail(cursor.error)
     return 0
+  }
+
+  /** `onFailure` and the dead-letter write hold the partition, as a handler would. */
+  async #settleHead(partition: Partition): Promise<void> {
+    const work = { since: performance.now() }
+    this.#settling.add(work)
+    this.hold(partition)
+    try {
+      await partition.settleHead()
+    } finally {
+      this.#settling.delete(work)
+      this.release(partition)
+      this.wake()
+    }
   }
 
   #take(partition: Partition, count: number): Portion {

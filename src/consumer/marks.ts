@@ -7,8 +7,11 @@ import type { AnyRecord, Batch } from './types.ts'
 
 export type Committable = AnyRecord | readonly AnyRecord[] | Batch<unknown, unknown>
 
+/** A partition has no position while it starts or seeks. */
+type Positions = Map<Partition, Position | undefined>
+
 /** Marks records done, and gives the positions to commit for them. Marks nothing if any is from an earlier ownership. */
-export function markRecords({ ownership, feed }: Engine, given: Committable): Map<Partition, Position> {
+export function markRecords({ ownership, feed }: Engine, given: Committable): Positions {
   const inOrder = feed.reader?.isLoop !== false
   const offsets = new Map<Partition, bigint[]>()
   let partition: Partition | undefined
@@ -26,7 +29,7 @@ export function markRecords({ ownership, feed }: Engine, given: Committable): Ma
     marks.push(record.offset)
   }
 
-  const positions = new Map<Partition, Position>()
+  const positions: Positions = new Map()
   for (const [owned, marks] of offsets) {
     const { progress } = owned
     // A seek voids the records before it, and its target is what gets committed.
@@ -37,19 +40,17 @@ export function markRecords({ ownership, feed }: Engine, given: Committable): Ma
     if (!inOrder) for (const offset of current) progress.markOne(offset)
     else if (current.length > 0) position = progress.markThrough(current.reduce((a, b) => (a > b ? a : b)))
     feed.settle(owned)
-    position ??= progress.done
-    if (position) positions.set(owned, position)
+    positions.set(owned, position ?? progress.done)
   }
   return positions
 }
 
 /** Marks all that a loop was handed as done. Under `run`, only a handler's end does that. */
-export function markAll({ ownership, feed }: Engine): Map<Partition, Position> {
-  const positions = new Map<Partition, Position>()
+export function markAll({ ownership, feed }: Engine): Positions {
+  const positions: Positions = new Map()
   for (const partition of ownership.partitions) {
     if (feed.reader?.isLoop) partition.progress.markDelivered()
-    const { done } = partition.progress
-    if (done) positions.set(partition, done)
+    positions.set(partition, partition.progress.done)
   }
   return positions
 }

@@ -18,7 +18,7 @@ export interface OwnershipHost extends PartitionHost {
   announce(partitions: TopicPartition[]): void
   /** The hook has run, and the partitions need positions. */
   begin(partitions: Partition[]): void
-  commitFailed(error: unknown): void
+  commitFailed(error: unknown, timedOut?: boolean): void
 }
 
 type Hooks = Pick<ConsumerOptions, 'onAssigned' | 'onRevoked' | 'onLost'>
@@ -162,9 +162,9 @@ export class Ownership {
   async #commitAndRelease(partitions: Partition[], deadline?: AbortSignal): Promise<void> {
     const { commits, autoCommits, reporter } = this.#host
     try {
-      await commits?.done(autoCommits ? partitions : [], deadline)
+      await commits?.last(autoCommits ? partitions : [], deadline)
     } catch (error) {
-      this.#host.commitFailed(error)
+      this.#host.commitFailed(error, deadline?.aborted)
     }
     const released = partitions.filter((partition) => partition.phase !== 'released')
     for (const partition of released) this.#release(partition)

@@ -45,7 +45,7 @@ export class Pauses {
     for (const { paused, cursor, backlog, holders } of this.#ownership.partitions) {
       if (!paused) continue
       // A holder may yet give records back. `filledAt` is also set by the pause itself.
-      const wait = holders > 0 || now - cursor.filledAt < KEEP_BUFFER_MS / 2 || backlog.head?.blocked
+      const wait = holders > 0 || now - cursor.filledAt < KEEP_BUFFER_MS / 2
       if (wait) this.#alarm.by(now + KEEP_BUFFER_MS)
       else if (cursor.position) backlog.rewind()
     }

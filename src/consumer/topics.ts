@@ -14,6 +14,11 @@ export const topicName: Check = (value, name) => {
   throw invalidOption(name, `has ${quote((value as string).slice(0, 260))}, which is not a topic name. ${rule}`)
 }
 
+export function refuseOwnLetters(names: readonly string[], deadLetterTopic: string | undefined): void {
+  if (deadLetterTopic === undefined || !names.includes(deadLetterTopic)) return
+  throw invalidOption('deadLetterTopic', 'is also read, so a record that keeps failing would be written without end')
+}
+
 /** No topic name holds a comma or a space, so a list typed as one string is taken apart. */
 export function selectTopics(topics: Topics, name = 'topics'): TopicSelection {
   const names = new Set<string>()

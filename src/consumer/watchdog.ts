@@ -60,11 +60,12 @@ export class Watchdog {
     // Readers stamp their work with this clock, so it is never more than a tick behind.
     feed.pacer.now = now
     feed.pacer.countdown = 0
-    const since = Math.min(feed.reader?.heldSince() ?? Infinity, ownership.hookSince)
+    let since = Math.min(feed.heldSince(), ownership.hookSince)
+    for (const { backlog } of ownership.partitions) since = Math.min(since, backlog.convertingSince)
     const stuck = now - since > this.#maxProcessingMs + this.#tickMs
     if (stuck && !this.#stuck) {
       const outcome = member ? 'Its partitions go to other members until it returns. ' : ''
-      const message = `A handler, hook or loop body has run for over ${this.#maxProcessingMs} ms. ${outcome}`
+      const message = `A handler, hook, deserializer or loop body has run for over ${this.#maxProcessingMs} ms. ${outcome}`
       reporter.warn(
         new OdradekError(
           'MAX_PROCESSING_EXCEEDED',
