@@ -2,6 +2,7 @@ import { Consumer } from '../consumer/consumer.ts'
 import type { Engine } from '../consumer/engine.ts'
 import type { TopicSelection } from '../consumer/topics.ts'
 import type { ConsumerOptions } from '../consumer/types.ts'
+import { describeGroup } from '../group/index.ts'
 import { deferred } from '../time.ts'
 import { assignmentOf } from './assigners.ts'
 import { Committer, toTopicOffsets } from './committer.ts'
@@ -68,6 +69,11 @@ export class Session {
       return last?.fromBeginning ? 'earliest' : 'latest'
     }
     engine.beginReading(new Dispatcher({ engine, plan, events, committer, steering, retry, logger, crash }))
+    // kafkajs says so at every start, and health checks learn from it that a restart has worked. A failure is the crash.
+    engine.cluster.connect().then(
+      () => events.emit(EVENTS.CONNECT),
+      () => {},
+    )
   }
 
   #relayEvents({ groupId, events, logger }: SessionSetup): void {
@@ -107,5 +113,26 @@ export class Session {
       events.emit(EVENTS.FETCH, { numberOfBatches: 0, duration: Math.round(durationMs), nodeId })
     })
     consumer.on('request', (info) => events.request(info))
+    consumer.on('warning', ({ code }) => {
+      if (code !== 'INCONSISTENT_GROUP' || !events.has(EVENTS.RECEIVED_UNSUBSCRIBED_TOPICS)) return
+      // The warning has been logged, so nothing is hidden if this fails.
+      this.#reportStrayTopics(groupId, events).catch(() => {})
+    })
+  }
+
+  /** The member drops topics that it did not ask for, so only the coordinator has the whole assignment. */
+  async #reportStrayTopics(groupId: string, events: Events): Promise<void> {
+    const { coordinator, cluster, member, intake } = this.engine
+    if (!coordinator || !member) return
+    const { memberId, generation: generationId } = member.info
+    const { members } = await describeGroup(coordinator, groupId, cluster.signal)
+    const assignedTopics = Object.keys(
+      assignmentOf(members.find((each) => each.memberId === memberId)?.assignment ?? []),
+    )
+    const topicsSubscribed = [...intake.subscription.topics]
+    const topicsNotSubscribed = assignedTopics.filter((topic) => !topicsSubscribed.includes(topic))
+    if (topicsNotSubscribed.length === 0) return
+    const topics = { assignedTopics, topicsSubscribed, topicsNotSubscribed }
+    events.emit(EVENTS.RECEIVED_UNSUBSCRIBED_TOPICS, { groupId, generationId, memberId, ...topics })
   }
 }
