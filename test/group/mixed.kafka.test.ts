@@ -58,6 +58,23 @@ function withPeer(kafka: Kafka, assignor: string, startPeer: StartPeer) {
     await fleet.drain()
     context.expect(fleet.shared).toEqual([])
   })
+
+  test('a group that we started is rolled back by listing the assignor', SLOW, async (context) => {
+    const fleet = new Fleet(kafka, context)
+    await fleet.create(TOPICS)
+    fleet.startTraffic()
+    const old = fleet.start()
+    context.expect((await fleet.settled()).assignor).toBe('cooperative-sticky')
+    const listing = fleet.start({ assignors: [assignor, 'cooperative-sticky'] })
+    await fleet.settled()
+    await old.stop()
+    await fleet.settled()
+    startPeer(fleet, BOTH)
+    context.expect((await fleet.settled()).assignor).toBe(assignor)
+    await listing.stop()
+    await fleet.settled()
+    await fleet.drain()
+  })
 }
 
 describeKafka('mixed groups', (kafka) => {
@@ -105,23 +122,6 @@ describeKafka('mixed groups', (kafka) => {
 
     describeKcat('librdkafka', () => {
       withPeer(kafka, 'range', startKcat)
-
-      test('a group that we started is rolled back by listing the assignor', SLOW, async (context) => {
-        const fleet = new Fleet(kafka, context)
-        await fleet.create(TOPICS)
-        fleet.startTraffic()
-        const old = fleet.start()
-        context.expect((await fleet.settled()).assignor).toBe('cooperative-sticky')
-        const listing = fleet.start({ assignors: ['range', 'cooperative-sticky'] })
-        await fleet.settled()
-        await old.stop()
-        await fleet.settled()
-        startKcat(fleet, BOTH)
-        context.expect((await fleet.settled()).assignor).toBe('range')
-        await listing.stop()
-        await fleet.settled()
-        await fleet.drain()
-      })
     })
 
     describe('kafkajs', () => {
