@@ -1,6 +1,6 @@
 /** The bytes of one fetch response. They stay in memory until the last of its chunks has been read. */
 export class Frame {
-  readonly chunks = new Set<FramedChunk>()
+  readonly chunks: FramedChunk[] = []
   readonly size: number
 
   constructor(size: number) {
@@ -29,8 +29,9 @@ export class Budget {
   exhausted = false
   /** Called when room is made while `exhausted`. */
   onRoom: () => void = () => {}
-  readonly #frames = new Set<Frame>()
-  readonly #inflating = new Set<FramedChunk>()
+  // Arrays, not sets: V8 chains a set's discarded tables, and they would keep old responses alive until a full collection.
+  readonly #frames: Frame[] = []
+  readonly #inflating: FramedChunk[] = []
   #reservedBytes = 0
   #frameBytes = 0
   #decodedBytes = 0
@@ -63,28 +64,30 @@ export class Budget {
 
   add(chunk: FramedChunk): void {
     const { frame } = chunk
-    if (frame.chunks.size === 0) {
-      this.#frames.add(frame)
+    if (frame.chunks.length === 0) {
+      this.#frames.push(frame)
       this.#frameBytes += frame.size
     }
-    frame.chunks.add(chunk)
+    frame.chunks.push(chunk)
     this.#frameBytes += CHUNK_OVERHEAD_BYTES
   }
 
   remove(chunk: FramedChunk): void {
     const { frame } = chunk
-    frame.chunks.delete(chunk)
+    without(frame.chunks, chunk)
     this.#frameBytes -= CHUNK_OVERHEAD_BYTES
-    this.#inflating.delete(chunk)
-    if (frame.chunks.size > 0) return
-    this.#frames.delete(frame)
+    without(this.#inflating, chunk)
+    if (frame.chunks.length > 0) return
+    without(this.#frames, frame)
     this.#frameBytes -= frame.size
   }
 
   /** How many bytes the chunk may inflate ahead. All chunks together get a quarter of the budget on top of it. */
   aheadBytes(chunk: FramedChunk): number {
-    if ((this.#inflating.size + 1) * AHEAD_BYTES <= this.maxBytes / 4) this.#inflating.add(chunk)
-    return this.#inflating.has(chunk) ? AHEAD_BYTES : 0
+    if (this.#inflating.includes(chunk)) return AHEAD_BYTES
+    if ((this.#inflating.length + 1) * AHEAD_BYTES > this.maxBytes / 4) return 0
+    this.#inflating.push(chunk)
+    return AHEAD_BYTES
   }
 
   addDecoded(bytes: number): void {
@@ -106,11 +109,11 @@ export class Budget {
 
   /** One slow partition would otherwise pin every response that it has a share in, and starve the others. */
   #compact(): void {
-    for (const frame of this.#frames) {
+    for (const frame of this.#frames.slice()) {
       let liveBytes = 0
       for (const chunk of frame.chunks) liveBytes += chunk.bytes.length
       if (liveBytes * 3 >= frame.size) continue
-      for (const chunk of frame.chunks) {
+      for (const chunk of frame.chunks.slice()) {
         this.remove(chunk)
         chunk.detach()
         chunk.frame = new Frame(chunk.bytes.length)
@@ -118,4 +121,9 @@ export class Budget {
       }
     }
   }
+}
+
+function without<T>(items: T[], item: T): void {
+  const index = items.indexOf(item)
+  if (index >= 0) items.splice(index, 1)
 }
