@@ -4,6 +4,7 @@ import {
   Consumer,
   type ConsumerOptions,
   type ConsumerRecord,
+  type FailureOutcome,
   type Fill,
   OdradekError,
   type Ordering,
@@ -15,6 +16,7 @@ import type { Random } from './random.ts'
 export const MODES = ['iterate', 'batches', 'poll', 'eachRecord', 'eachBatch', 'key', 'unordered', 'pipe'] as const
 export type Mode = (typeof MODES)[number]
 const LOOPS: Mode[] = ['iterate', 'batches', 'poll']
+const OUTAGE_CODES = ['BROKERS_UNREACHABLE', 'DEAD_LETTER_FAILED']
 const ORDERINGS: Partial<Record<Mode, Ordering>> = { key: 'key', unordered: 'none', pipe: 'none' }
 
 export interface Plan {
@@ -28,7 +30,7 @@ export interface Plan {
   /** Under `run`, a call throws with this probability. */
   throwChance: number
   /** What `onFailure` answers. */
-  outcome: 'skip' | 'stop'
+  outcome: FailureOutcome
   /** One record in this many cannot be deserialized. 0 for none. */
   poisonEvery: number
   asyncDeserializer: boolean
@@ -40,7 +42,7 @@ export interface Surroundings {
   random: Random
   tell(happening: Happening): void
   sleep(ms: number): Promise<void>
-  /** Whether injected faults may have kept a new member from reaching the cluster. */
+  /** Whether injected faults may have kept a first connection or a dead letter from the cluster. */
   unreachable(): boolean
 }
 
@@ -80,6 +82,8 @@ export class Application {
       onLost: hook,
       onFailure: (error, record) => {
         if (!(error.cause instanceof Planted)) return 'stop'
+        // It counts as done only when the broker has it.
+        if (plan.outcome === 'deadLetter') return 'deadLetter'
         if (error.code === 'HANDLER_FAILED' && plan.outcome === 'stop') {
           this.#excuse('record failed')
           return 'stop'
@@ -87,7 +91,13 @@ export class Application {
         tell({ type: 'skipped', partition: nameOf(record), offset: Number(record.offset) })
         return 'skip'
       },
-      logger: { warn: (text) => tell({ type: 'note', text }), error: (text) => tell({ type: 'note', text }) },
+      logger: {
+        warn: (text) => tell({ type: 'note', text }),
+        error: (text) => {
+          tell({ type: 'note', text })
+          if (text.includes('DEAD_LETTER_FAILED')) this.#excuse('record failed')
+        },
+      },
     })
     this.consumer = consumer
     tell({ type: 'started', ordering: ORDERINGS[plan.mode] ?? 'partition', plan: JSON.stringify(plan) })
@@ -115,7 +125,7 @@ export class Application {
       await this.#read()
     } catch (thrown) {
       const { code, message, cause } = thrown as OdradekError
-      const explained = cause instanceof Planted || (code === 'BROKERS_UNREACHABLE' && unreachable())
+      const explained = cause instanceof Planted || (OUTAGE_CODES.includes(code) && unreachable())
       if (!explained) error = { code, message }
     }
     await consumer.close()

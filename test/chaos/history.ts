@@ -16,7 +16,7 @@ export type Happening =
   | { type: 'assigned' | 'revoked' | 'lost'; partitions: string[] }
   /** A handler or loop body gets records, and then finishes or throws. */
   | { type: 'begin' | 'done' | 'threw'; partition: string; records: Seen[] }
-  /** `onFailure` gave a record up on purpose. */
+  /** `onFailure` gave a record up on purpose, or the dead-letter topic has it. */
   | { type: 'skipped'; partition: string; offset: number }
   | { type: 'excuse'; excuse: Excuse }
   /** An OffsetCommit got no answer, so it may still take effect after a later one. */

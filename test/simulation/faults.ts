@@ -20,6 +20,7 @@ const ERRORS: Partial<Record<ApiName, Code[]>> = {
   Fetch: [...LEADER, 'OFFSET_NOT_AVAILABLE', 'REPLICA_NOT_AVAILABLE'],
   ListOffsets: [...LEADER, 'OFFSET_NOT_AVAILABLE', 'LEADER_NOT_AVAILABLE'],
   OffsetForLeaderEpoch: LEADER,
+  Produce: ['NOT_LEADER_OR_FOLLOWER', 'NOT_ENOUGH_REPLICAS'],
   OffsetFetch: [...COORDINATOR, 'UNSTABLE_OFFSET_COMMIT'],
   OffsetCommit: [...COORDINATOR, 'REQUEST_TIMED_OUT'],
   JoinGroup: COORDINATOR,
@@ -58,7 +59,12 @@ export class Faults {
       'move leader': () => cluster.moveLeader(topic, random.int(0, length - 1)),
       'move coordinator': () => cluster.moveCoordinator(GROUP),
       'evict fetch sessions': () => cluster.evictFetchSessions(),
-      grow: () => cluster.addPartitions(topic, length + 1),
+      grow: () => {
+        if (!(scenario.group.topics instanceof RegExp)) return cluster.addPartitions(topic, length + 1)
+        const name = `orders.${Object.keys(scenario.topics).length}`
+        scenario.topics[name] = 2
+        cluster.createTopic(name, { partitions: 2 })
+      },
     }
   }
 

@@ -5,11 +5,13 @@ import { MODES, type Plan } from '../chaos/application.ts'
 import type { Random } from '../chaos/random.ts'
 
 export const GROUP = 'simulation'
+export const DEAD_LETTERS = 'dead-letters'
 
 export interface Scenario {
   /** Only orderly changes. Nothing may then be lost, expire or fail to commit, so nothing may be repeated. */
   calm: boolean
   cluster: TestClusterOptions
+  /** With their first partition counts. Under a pattern, more are added on the way. */
   topics: Record<string, number>
   seats: number
   staticMembers: boolean
@@ -59,7 +61,7 @@ export function drawScenario(random: Random): Scenario {
       ...(groupProtocol === 'classic'
         ? { assignors: assignor && [assignor] }
         : { serverAssignor: random.pick([undefined, 'range']) }),
-      topics: random.chance(0.2) ? /^(orders|refunds)$/ : Object.keys(topics),
+      topics: random.chance(0.2) ? /^(orders|refunds)/ : Object.keys(topics),
       from: random.chance(0.2) ? 'latest' : 'earliest',
       sessionTimeoutMs,
     },
@@ -68,12 +70,14 @@ export function drawScenario(random: Random): Scenario {
 
 export function drawPlan(random: Random, scenario: Scenario, own: ConsumerOptions<Buffer, number>): Plan {
   const { calm, manualCommits, poisonEvery, group } = scenario
+  const outcome = random.pick(['skip', 'deadLetter', calm ? 'skip' : 'stop'])
   return {
     mode: random.pick([...MODES, 'key']),
     options: {
       ...own,
       ...group,
       groupId: GROUP,
+      deadLetterTopic: outcome === 'deadLetter' ? DEAD_LETTERS : undefined,
       rack: random.pick([undefined, undefined, 'a', 'b']),
       heartbeatIntervalMs: random.pick([400, 900]),
       requestTimeoutMs: random.pick([2000, 5000, 30_000]),
@@ -94,7 +98,7 @@ export function drawPlan(random: Random, scenario: Scenario, own: ConsumerOption
     awaitChance: random.pick([0, 0.3, 1]),
     workMs: random.pick([5, 50, 200]),
     throwChance: random.pick([0, 0.05, 0.3]),
-    outcome: calm ? 'skip' : random.pick(['skip', 'skip', 'stop']),
+    outcome,
     poisonEvery,
     asyncDeserializer: random.chance(0.25),
     hookMs: random.pick([undefined, 0, 300]),

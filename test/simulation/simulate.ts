@@ -1,4 +1,5 @@
 // One history: real consumers on the in-process cluster, under virtual time, then healed, drained and judged.
+import { decodeBatches } from '../../src/protocol/records/index.ts'
 import { startCluster, type TestCluster } from '../../src/testing/index.ts'
 import { nameOf } from '../chaos/application.ts'
 import { check, type Verdict } from '../chaos/checker.ts'
@@ -6,7 +7,7 @@ import { describeEvent, type History } from '../chaos/history.ts'
 import { Random } from '../chaos/random.ts'
 import { Faults } from './faults.ts'
 import { Member, type Stage } from './member.ts'
-import { drawScenario, GROUP, type Scenario } from './scenario.ts'
+import { DEAD_LETTERS, drawScenario, GROUP, type Scenario } from './scenario.ts'
 import { World } from './world.ts'
 import { Writer } from './writer.ts'
 
@@ -35,6 +36,7 @@ class Simulation {
     const { world, cluster, random, scenario, events, violations } = this.#stage
     for (const [topic, partitions] of Object.entries(scenario.topics)) cluster.createTopic(topic, { partitions })
     this.#recordCommits()
+    this.#recordDeadLetters()
     for (let backlog = random.int(0, 4); backlog > 0; backlog--) this.#writer.step()
     for (let step = 0; step < scenario.steps; step++) {
       this.#fillSeats(0.4)
@@ -67,6 +69,19 @@ class Simulation {
         if (known.get(partition) === offset) continue
         known.set(partition, offset)
         events.push({ at: world.now, member: call.clientId, type: 'stored', partition, offset: Number(offset) })
+      }
+    })
+  }
+
+  #recordDeadLetters(): void {
+    const { cluster, world, events } = this.#stage
+    cluster.createTopic(DEAD_LETTERS)
+    cluster.intercept('Produce', async (call) => {
+      if ((await call.next()).responses[0]?.partitionResponses[0]?.errorCode !== 0) return
+      const batches = decodeBatches(call.request.topicData[0]!.partitionData[0]!.records!)
+      for (const { value } of batches.flatMap(({ records }) => records)) {
+        const { partition, offset } = this.#writer.written.find(({ id }) => id === Number.parseInt(String(value), 10))!
+        events.push({ at: world.now, member: call.clientId, type: 'skipped', partition, offset })
       }
     })
   }

@@ -1,0 +1,44 @@
+// Faults that the simulation found, each cut down to its cause, since a seed's history changes with the code.
+import { expect, test } from 'vitest'
+import { Consumer } from '../../src/index.ts'
+import { startCluster } from '../../src/testing/index.ts'
+
+const logger = { warn() {}, error() {} }
+
+test('a last commit that misses the deadline of a shutdown is reported', async () => {
+  await using cluster = await startCluster()
+  cluster.createTopic('orders')
+  cluster.produce('orders', ['one'])
+  cluster.intercept('OffsetCommit', (call) => call.drop())
+  const consumer = new Consumer({ brokers: cluster.brokers, groupId: 'g', topics: 'orders', closeTimeoutMs: 0, logger })
+  const warnings: string[] = []
+  consumer.on('warning', ({ code }) => warnings.push(code))
+  await consumer.run({ eachRecord: () => consumer.stop() })
+  expect(warnings).toContain('COMMIT_FAILED')
+})
+
+test('a static KIP-848 member can return to a group that changed while it was away', async () => {
+  await using cluster = await startCluster()
+  cluster.createTopic('orders', { partitions: 2 })
+  const join = (instanceId: string) => {
+    const { brokers } = cluster
+    const consumer = new Consumer({
+      brokers,
+      groupId: 'g',
+      topics: 'orders',
+      groupProtocol: 'consumer',
+      instanceId,
+      logger,
+    })
+    return { consumer, running: consumer.run({ eachRecord() {} }) }
+  }
+  const first = join('a')
+  await expect.poll(() => first.consumer.assignment()).toHaveLength(2)
+  await first.consumer.close()
+  const other = join('b')
+  await expect.poll(() => cluster.describeGroup('g').members).toHaveLength(2)
+  const second = join('a')
+  await expect.poll(() => [second, other].map(({ consumer }) => consumer.assignment().length)).toEqual([1, 1])
+  for (const { consumer } of [second, other]) consumer.stop()
+  await Promise.all([first.running, second.running, other.running])
+})
