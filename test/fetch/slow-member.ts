@@ -1,0 +1,23 @@
+// A member with a slow handler, for tests to kill. It prints each record that it finishes, and each commit.
+import { setTimeout } from 'node:timers/promises'
+import { Consumer } from 'odradek'
+
+const { ordering, stuckAt, ...options } = JSON.parse(process.argv[2]!)
+const consumer = new Consumer({
+  ...options,
+  autoCommitIntervalMs: 50,
+  sessionTimeoutMs: 3000,
+  heartbeatIntervalMs: 200,
+})
+consumer.on('commit', () => console.log('commit', consumer.stats().fetchedBytes))
+
+let handled = 0
+async function eachRecord({ partition, offset }): Promise<void> {
+  // Stuck on one record while others go on, and then on all: however late the kill comes, there is work left.
+  if ((partition === 0 && offset === BigInt(stuckAt)) || ++handled > 600) await new Promise(() => {})
+  await setTimeout(Number(offset % 3n))
+  console.log('done', partition, Number(offset))
+}
+
+if (ordering) await consumer.run({ eachRecord, ordering, concurrency: 16 })
+else for await (const record of consumer) await eachRecord(record)
