@@ -1,4 +1,4 @@
-import * as odradek from '../../dist/index.js'
+import { Consumer, json, ShareConsumer } from '../../dist/index.js'
 import { tlsOptions } from './common.mjs'
 
 function valueBytes(headers) {
@@ -10,7 +10,7 @@ function valueBytes(headers) {
 export async function consume(job, take) {
   const { brokers, groupId, topics, withHeaders } = job
   const { way = 'batches', options, runOptions } = job.settings
-  const consumer = new odradek[job.share ? 'ShareConsumer' : 'Consumer']({
+  const consumer = new (job.share ? ShareConsumer : Consumer)({
     brokers,
     groupId,
     topics,
@@ -18,7 +18,7 @@ export async function consume(job, take) {
     ...(job.from === 'latest' && { from: 'latest' }),
     ...(job.groupProtocol && { groupProtocol: job.groupProtocol }),
     ...(job.caFile && { tls: tlsOptions(job) }),
-    ...(job.json && { deserializers: { value: odradek.json() } }),
+    ...(job.json && { deserializers: { value: json() } }),
     ...(job.onAssigned && { onAssigned: job.onAssigned }),
   })
   const handle = (record) =>
