@@ -102,7 +102,7 @@ export class Connection {
     const version = options.version ?? this.version(api, options)
     if (version < 0) throw this.#unsupported(api, options)
     const input = typeof body === 'function' ? (body as (version: number) => RequestInput<A>)(version) : body
-    return this.#wire.send(api, version, input, options.timeoutMs)
+    return this.#wire.send(api, version, input, options)
   }
 
   /** Requests that still await an answer reject with `CLOSED`. */

@@ -25,6 +25,8 @@ export interface SendOptions {
   timeoutMs?: number
   minVersion?: number
   maxVersion?: number
+  /** Called when the response begins to arrive, with the time since the request was written. */
+  onFirstByte?: (elapsedMs: number) => void
 }
 
 export interface Sender {
@@ -38,6 +40,7 @@ interface Pending {
   version: number
   correlationId: number
   sentAt: number
+  onFirstByte: SendOptions['onFirstByte']
   cancelDeadline: (() => void) | undefined
   resolve(body: never): void
   reject(error: unknown): void
@@ -92,14 +95,28 @@ export class Wire {
     return this.#pending.length
   }
 
-  send<A extends AnyApi>(api: A, version: number, body: RequestInput<A>, timeoutMs?: number): Promise<ResponseOf<A>> {
+  send<A extends AnyApi>(
+    api: A,
+    version: number,
+    body: RequestInput<A>,
+    { timeoutMs, onFirstByte }: SendOptions = {},
+  ): Promise<ResponseOf<A>> {
     return new Promise((resolve, reject) => {
       if (this.failure) throw this.failure
       const correlationId = nextCorrelationId(this.#correlationId)
       const bytes = encodeRequest(api, version, { correlationId, clientId: this.#settings.clientId }, body)
       this.#correlationId = correlationId
       const sentAt = performance.now()
-      const request: Pending = { api, version, correlationId, sentAt, cancelDeadline: undefined, resolve, reject }
+      const request: Pending = {
+        api,
+        version,
+        correlationId,
+        sentAt,
+        onFirstByte,
+        cancelDeadline: undefined,
+        resolve,
+        reject,
+      }
       if (this.#pending.push(request) === 1 || timeoutMs !== undefined) this.#startDeadline(request, timeoutMs)
       if (this.stage === 'connecting' || this.stage === 'handshaking') this.#unsent.push(bytes)
       else this.#socket.write(bytes)
@@ -168,7 +185,7 @@ export class Wire {
         `${broker} announced a ${request.api.name} response of ${size} bytes, above the limit of ` +
         `${maxResponseBytes}. Fetch less at a time, or raise "maxResponseBytes"`
       this.#abandon(new OdradekError('RESPONSE_TOO_LARGE', message, { broker }))
-    }
+    } else if (correlationId !== undefined) request.onFirstByte?.(performance.now() - request.sentAt)
     return !this.failure
   }
 

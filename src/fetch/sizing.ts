@@ -1,20 +1,27 @@
 /** Small responses are decoded while they are still in cache, so this is all that a near broker is asked for. */
 const MIN_WINDOW_BYTES = 1536 * 1024
-/** A far broker is asked for more, so that the round trip is a small part of each fetch. */
-const BYTES_PER_ROUND_TRIP_MS = 2 * 1024 * 1024
-/** The first fetch is small: it brings the first record sooner, and measures the round trip. */
+/** A response should last the application this many round trips, so that waiting is a small part of each fetch. */
+const ROUND_TRIPS_PER_WINDOW = 4
+/** The first fetch is small, to bring the first record sooner. */
 const FIRST_WINDOW_BYTES = 128 * 1024
 const PARTITIONS_PER_RESPONSE = 6
 /** A partition's share ends in a cut batch that is fetched again, so it should hold many. */
 const BATCHES_PER_PARTITION = 16
 
-/** Sizes one broker's fetches from the budget, the round trip and the batches seen. */
+/** Sizes one broker's fetches from the budget, the round trip, the rate of reading and the batches seen. */
 export class FetchSizing {
   #roundTripMs = Infinity
+  #bytesPerMs = 0
+  #observedAt = -Infinity
   #batchBytes = 0
 
-  observeRoundTrip(ms: number): void {
-    this.#roundTripMs = Math.min(this.#roundTripMs, ms)
+  /** For a fetch that did not wait at the broker. */
+  observeFetch(bytes: number, firstByteMs: number, now: number): void {
+    // A busy event loop only ever adds to a reading, so the lowest counts. It creeps up in case the path has changed.
+    this.#roundTripMs = Math.min(firstByteMs, this.#roundTripMs * 1.02 + 0.001)
+    const bytesPerMs = bytes / Math.max(now - this.#observedAt, 0.01)
+    this.#bytesPerMs = Math.min(bytesPerMs * 2, (this.#bytesPerMs + bytesPerMs) / 2)
+    this.#observedAt = now
   }
 
   observeBatch(bytes: number): void {
@@ -26,7 +33,7 @@ export class FetchSizing {
     const wanted =
       this.#roundTripMs === Infinity
         ? FIRST_WINDOW_BYTES
-        : Math.max(MIN_WINDOW_BYTES, this.#roundTripMs * BYTES_PER_ROUND_TRIP_MS)
+        : Math.max(MIN_WINDOW_BYTES, this.#bytesPerMs * this.#roundTripMs * ROUND_TRIPS_PER_WINDOW)
     return Math.ceil(Math.min(wanted, shareBytes / 3))
   }
 

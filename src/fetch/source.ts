@@ -104,15 +104,18 @@ export class Source implements CursorSource {
       rackId: settings.rack ?? '',
       ...this.#session.next(cursors, partitionBytes),
     }
-    const options = { timeoutMs: cluster.requestTimeoutMs + maxWaitMs, maxVersion: this.#session.maxVersion }
-    let sentAt = 0
+    let firstByteMs = 0
+    const options = {
+      timeoutMs: cluster.requestTimeoutMs + maxWaitMs,
+      maxVersion: this.#session.maxVersion,
+      onFirstByte: (ms: number): void => {
+        firstByteMs = ms
+      },
+    }
+    const sentAt = performance.now()
     let response: ResponseOf<typeof Fetch> | undefined
     try {
-      const body = (): typeof request => {
-        sentAt = performance.now()
-        return request
-      }
-      response = await cluster.channel(this.nodeId, 'fetch').send(Fetch, body, options)
+      response = await cluster.channel(this.nodeId, 'fetch').send(Fetch, request, options)
     } catch (error) {
       if (this.#closed) return
       if (!isRetriable(error)) throw error
@@ -121,7 +124,7 @@ export class Source implements CursorSource {
     }
     budget.unreserve(maxBytes)
     if (this.#closed) return
-    const filled = response ? this.#answered(cursors, response, sentAt) : []
+    const filled = response ? this.#answered(cursors, response, sentAt, firstByteMs) : []
     this.#busy = false
     // The next request leaves before any record is decoded.
     budget.offerRoom()
@@ -129,7 +132,7 @@ export class Source implements CursorSource {
     for (const cursor of filled) cursor.owner.readable()
   }
 
-  #answered(cursors: Cursor[], response: ResponseOf<typeof Fetch>, sentAt: number): Cursor[] {
+  #answered(cursors: Cursor[], response: ResponseOf<typeof Fetch>, sentAt: number, firstByteMs: number): Cursor[] {
     this.#session.answered(response)
     const { errorCode } = response
     if (errorCode !== 0) {
@@ -153,7 +156,7 @@ export class Source implements CursorSource {
     if (bytes > 0) {
       this.#filledAt = now
       // Only a fetch that left records behind is sure not to have waited at the broker.
-      if (filled.some((cursor) => cursor.behind)) this.#sizing.observeRoundTrip(now - sentAt)
+      if (filled.some((cursor) => cursor.behind)) this.#sizing.observeFetch(bytes, firstByteMs, now)
     }
     for (const cursor of filled) if (this.cursors.delete(cursor)) this.cursors.add(cursor)
     this.#context.observer.fetched?.({
