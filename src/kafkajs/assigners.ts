@@ -2,7 +2,14 @@ import { type Assignor, builtInAssignors } from '../group/index.ts'
 import { flatten, nest } from '../group/topic-lists.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { decodeAssignment, decodeSubscription, encodeAssignment, encodeSubscription } from '../protocol/index.ts'
-import type { Assigner, Assignment, MemberAssignment, MemberMetadata, PartitionAssigner } from './types.ts'
+import type {
+  Assigner,
+  Assignment,
+  MemberAssignment,
+  MemberMetadata,
+  PartitionAssigner,
+  TopicPartitions,
+} from './types.ts'
 
 type Encodable<T extends { userData: Buffer }> = Omit<T, 'userData'> & { userData?: Buffer | null }
 
@@ -36,17 +43,21 @@ export const AssignerProtocol = {
     decode(bytes: Buffer): MemberAssignment | null {
       if (bytes.length === 0) return null
       const { assignedPartitions, userData } = decodeAssignment(asVersion0(bytes))
-      const assignment = assignmentOf(flatten(assignedPartitions))
+      const assignment = byName(assignedPartitions)
       return { version: bytes.readInt16BE(), assignment, userData: userData ?? NO_BYTES }
     },
   },
 }
 
 export function assignmentOf(partitions: readonly TopicPartition[]): Assignment {
-  return Object.fromEntries(nest(partitions).map(({ topic, partitions: numbers }) => [topic, numbers]))
+  return byName(nest(partitions))
 }
 
-function listsOf(assignment: Assignment): { topic: string; partitions: number[] }[] {
+function byName(lists: readonly TopicPartitions[]): Assignment {
+  return Object.fromEntries(lists.map(({ topic, partitions }) => [topic, partitions]))
+}
+
+function listsOf(assignment: Assignment): TopicPartitions[] {
   return Object.entries(assignment).map(([topic, partitions]) => ({ topic, partitions }))
 }
 

@@ -1,0 +1,239 @@
+// Where odradek/kafkajs keeps Odradek's promises, and so differs from kafkajs.
+import original from 'kafkajs'
+import { Consumer } from 'odradek'
+import adapter, { AssignerProtocol, Kafka, type KafkaMessage, PartitionAssigners } from 'odradek/kafkajs'
+import { startCluster, type TestCluster } from 'odradek/testing'
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
+import { deferred } from '../../src/time.ts'
+import { waitFor } from '../support/index.ts'
+import { freePort } from '../support/kafka/index.ts'
+import { numbered, Rig } from './harness.ts'
+
+let cluster: TestCluster
+let rig: Rig
+const committed = () => cluster.committed(rig.groupId).map(({ offset }) => Number(offset))
+const idle = { eachMessage: async () => {} }
+
+beforeEach(async () => {
+  cluster = await startCluster()
+  rig = new Rig(adapter, cluster.brokers)
+  cluster.createTopic(rig.topic, { partitions: 2 })
+})
+afterEach(async () => {
+  await rig.close()
+  await cluster.close()
+})
+
+test('producer() and admin() say to keep kafkajs', () => {
+  const kafka = new Kafka({ brokers: ['localhost:9092'] })
+  expect(() => kafka.producer()).toThrow(/Keep kafkajs for producer\(\)/)
+  expect(() => kafka.admin()).toThrow(/Keep kafkajs for admin\(\)/)
+})
+
+test('a wrong setting is refused under its kafkajs name, and numbers may be text', async () => {
+  expect(() => rig.consumer({ sessionTimeout: Number.NaN })).toThrow(/"sessionTimeout" must be a whole number/)
+  const consumer = await rig.subscribed({ sessionTimeout: '20000' as never, rackId: '' }, { ssl: null as never })
+  await expect(consumer.run({ partitionsConsumedConcurrently: 0 })).rejects.toThrow(/partitionsConsumedConcurrently/)
+  await consumer.run(idle)
+  expect(consumer.lifecycle).toEqual(['CONNECT', 'CONNECT', 'GROUP_JOIN'])
+})
+
+test('headers may have the names that objects inherit', async () => {
+  const names = ['__proto__', 'constructor', 'toString', '__proto__']
+  cluster.produce(rig.topic, [{ value: 'v', headers: names.map((key, index) => ({ key, value: `${index}` })) }])
+  const got = deferred<KafkaMessage>()
+  await (await rig.subscribed()).run({ eachMessage: async ({ message }) => got.resolve(message) })
+  const { headers } = await got.promise
+  expect(Object.getPrototypeOf(headers)).toBe(Object.prototype)
+  expect(Object.entries(headers!).map((entry) => entry.join('='))).toEqual([
+    '__proto__=0,3',
+    'constructor=1',
+    'toString=2',
+  ])
+})
+
+test('a batch that is left because of a stop is not resolved as a whole', async () => {
+  cluster.produce(rig.topic, numbered(5))
+  const consumer = await rig.subscribed()
+  await consumer.run({
+    eachBatch: async ({ batch, resolveOffset, isRunning }) => {
+      for (const { offset } of batch.messages) {
+        if (!isRunning()) break
+        resolveOffset(offset)
+        if (offset === '1') void consumer.stop()
+      }
+    },
+  })
+  await waitFor(() => consumer.lifecycle.includes('STOP'))
+  expect(committed()).toEqual([2])
+})
+
+test.each(['eachMessage', 'eachBatch'] as const)('a rebalance under %s neither repeats nor skips', async (way) => {
+  for (const partition of [0, 1]) cluster.produce(rig.topic, numbered(50, partition))
+  const seen: string[] = []
+  const [first, second] = [await rig.subscribed(), await rig.subscribed()]
+  const handle = async (partition: number, { offset }: KafkaMessage) => {
+    if (seen.length === 10) await waitFor(() => first.lifecycle.includes('REBALANCING'))
+    seen.push(`${partition}:${offset}`)
+  }
+  const start = (consumer: typeof first) =>
+    consumer.run(
+      way === 'eachMessage'
+        ? { eachMessage: ({ partition, message, heartbeat }) => handle(partition, message).then(heartbeat) }
+        : {
+            eachBatch: async ({ batch, resolveOffset, heartbeat }) => {
+              for (const message of batch.messages) {
+                await handle(batch.partition, message)
+                resolveOffset(message.offset)
+                await heartbeat()
+              }
+            },
+          },
+    )
+  await start(first)
+  await waitFor(() => seen.length === 10)
+  await start(second)
+  await waitFor(() => committed().join() === '50,50')
+  expect([seen.length, new Set(seen).size]).toEqual([100, 100])
+  expect(first.lifecycle).not.toContain('CRASH')
+})
+
+test('pausing a partition leaves the pause of its topic as it is', async () => {
+  const consumer = await rig.subscribed()
+  await consumer.run(idle)
+  consumer.pause([{ topic: rig.topic }, { topic: rig.topic, partitions: [1] }])
+  expect(consumer.paused()).toEqual([{ topic: rig.topic, partitions: [0, 1] }])
+})
+
+test('a partition that waits to retry holds up no other', async () => {
+  cluster.produce(rig.topic, numbered(1, 0))
+  const consumer = await rig.subscribed({ retry: { initialRetryTime: 600_000, maxRetryTime: 600_000 } })
+  const seen: number[] = []
+  await consumer.run({
+    eachMessage: async ({ partition }) => {
+      if (seen.push(partition) === 1) throw new Error('down')
+    },
+  })
+  await waitFor(() => seen.length === 1)
+  cluster.produce(rig.topic, numbered(2, 1))
+  await waitFor(() => committed().join() === '2')
+  expect(seen).toEqual([0, 1, 1])
+})
+
+test('only failures at the same message count towards a crash', async () => {
+  for (const partition of [0, 1]) cluster.produce(rig.topic, numbered(4, partition))
+  const consumer = await rig.subscribed({ retry: { retries: 1, initialRetryTime: 1 } })
+  const failed = new Set<string>()
+  await consumer.run({
+    eachMessage: async ({ partition, message }) => {
+      if (partition === 0 && failed.size < failed.add(message.offset).size) throw new Error('once')
+    },
+  })
+  await waitFor(() => committed().join() === '4,4')
+  expect([failed.size, consumer.lifecycle]).toEqual([4, ['CONNECT', 'CONNECT', 'GROUP_JOIN']])
+})
+
+test('disconnect during restartOnFailure calls the restart off', async () => {
+  cluster.produce(rig.topic, numbered(1))
+  const restartOnFailure = () => consumer.disconnect().then(() => true)
+  const consumer: Awaited<ReturnType<Rig['subscribed']>> = await rig.subscribed({
+    retry: { retries: 0, restartOnFailure },
+  })
+  const crash = deferred<boolean>()
+  consumer.on(consumer.events.CRASH, ({ payload }) => crash.resolve(payload.restart))
+  await consumer.run({ eachMessage: () => Promise.reject(new Error('down')) })
+  expect(await crash.promise).toBe(false)
+})
+
+test('without fromBeginning, what arrives between two runs is not skipped', async () => {
+  cluster.produce(rig.topic, numbered(3))
+  const consumer = rig.consumer()
+  await consumer.subscribe({ topics: [rig.topic] })
+  const seen: string[] = []
+  const run = () => consumer.run({ eachMessage: async ({ message }) => void seen.push(message.offset) })
+  await run()
+  await waitFor(() => committed().length === 2)
+  await consumer.stop()
+  cluster.produce(rig.topic, numbered(1))
+  await run()
+  await waitFor(() => seen.length > 0)
+  expect(seen).toEqual(['3'])
+})
+
+test.each([[[]], [[/^later/]], [['later']]])('run resolves with nothing to read yet: %o', async (topics) => {
+  const consumer = rig.consumer({ metadataMaxAge: 100 })
+  await consumer.subscribe({ topics })
+  const seen: string[] = []
+  await consumer.run({ eachMessage: async ({ message }) => void seen.push(message.offset) })
+  expect(consumer.lifecycle).toEqual(['CONNECT', 'GROUP_JOIN'])
+  if (topics.length === 0) return
+  cluster.createTopic('later')
+  cluster.produce('later', numbered(2))
+  await waitFor(() => seen.join() === '0,1')
+})
+
+test('brokers that cannot be reached at run are a crash with a restart', async () => {
+  let brokers = [`127.0.0.1:${await freePort()}`]
+  const consumer = rig.consumer({ retry: { initialRetryTime: 1 } }, { brokers: () => brokers, connectionTimeout: 500 })
+  const crash = deferred<unknown>()
+  consumer.on(consumer.events.CRASH, ({ payload }) => crash.resolve(payload))
+  await consumer.run(idle)
+  expect(await crash.promise).toMatchObject({ error: { name: 'KafkaJSConnectionError' }, restart: true })
+  brokers = [cluster.brokers]
+  await waitFor(() => consumer.lifecycle.includes('GROUP_JOIN'))
+})
+
+test('commitOffsets refuses a partition that the member does not own', async () => {
+  const consumer = await rig.subscribed()
+  await consumer.run(idle)
+  const commit = consumer.commitOffsets([{ topic: 'other', partition: 0, offset: '1' }])
+  await expect(commit).rejects.toMatchObject({ name: 'KafkaJSProtocolError', cause: { code: 'PARTITION_NOT_OWNED' } })
+})
+
+test('it joins a group that a native consumer started', async () => {
+  const native = new Consumer({
+    brokers: cluster.brokers,
+    groupId: rig.groupId,
+    topics: rig.topic,
+    heartbeatIntervalMs: 100,
+  })
+  const running = native.run({ eachRecord() {} })
+  await waitFor(() => native.assignment().length === 2)
+  await (await rig.subscribed()).run(idle)
+  const shares = () => cluster.describeGroup(rig.groupId).members.map(({ assignment }) => assignment.length)
+  await waitFor(() => shares().join() === '1,1')
+  native.stop()
+  await running
+})
+
+test('a wrapped round robin assigner works', async () => {
+  const consumer = await rig.subscribed({
+    partitionAssigners: [(config) => ({ ...PartitionAssigners.roundRobin(config), name: 'Mine' })],
+  })
+  const joined = deferred<unknown>()
+  consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => joined.resolve(payload))
+  await consumer.run(idle)
+  expect(await joined.promise).toMatchObject({ groupProtocol: 'Mine', memberAssignment: { [rig.topic]: [0, 1] } })
+})
+
+test('AssignerProtocol writes and reads the bytes of kafkajs', () => {
+  const metadata = { version: 9, topics: ['a', 'b'], userData: Buffer.from('x') }
+  const assignment = { version: 1, assignment: { a: [0, 2], b: [] }, userData: Buffer.alloc(0) }
+  const theirs = original.AssignerProtocol
+  expect(AssignerProtocol.MemberMetadata.encode(metadata)).toEqual(theirs.MemberMetadata.encode(metadata))
+  expect(AssignerProtocol.MemberMetadata.decode(theirs.MemberMetadata.encode(metadata))).toEqual(metadata)
+  expect(AssignerProtocol.MemberAssignment.encode(assignment)).toEqual(theirs.MemberAssignment.encode(assignment))
+  expect(AssignerProtocol.MemberAssignment.decode(theirs.MemberAssignment.encode(assignment))).toEqual(assignment)
+})
+
+test('the default log is one line of JSON, whatever it is given', () => {
+  const spy = vi.spyOn(console, 'error').mockImplementation(() => {})
+  onTestFinished(() => spy.mockRestore())
+  const error = Object.assign(new Error('bad'), { request: { password: 'secret' } })
+  const logger = new Kafka({ brokers: [], logLevel: adapter.logLevel.ERROR }).logger()
+  logger.namespace('App').error('one\ntwo\u009b', { error, offset: 1n })
+  const [line] = spy.mock.calls[0] as [string]
+  expect(line).toMatch(/^[ -~]+$/)
+  expect(line).not.toContain('secret')
+  expect(JSON.parse(line)).toMatchObject({ level: 'ERROR', message: '[App] one\ntwo\u009b', error: 'bad', offset: '1' })
+})
