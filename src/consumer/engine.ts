@@ -17,8 +17,9 @@ import { DEFAULTS, fetchSettings, memberOptions } from './options.ts'
 import { listed, Ownership, type OwnershipHost } from './ownership.ts'
 import type { Partition } from './partition.ts'
 import { Pauses } from './pauses.ts'
-import { asOdradekError, Reporter } from './reporter.ts'
+import { asOdradekError, fitForJson, Reporter } from './reporter.ts'
 import { Runner, type RunPlan } from './runner.ts'
+import { Tracing } from './tracing.ts'
 import type { ConsumerEvents, ConsumerOptions, Stats } from './types.ts'
 import { Watchdog } from './watchdog.ts'
 
@@ -27,6 +28,7 @@ const EVENTS = ['assigned', 'revoked', 'lost', 'rebalancing', 'heartbeat', 'comm
 /** Wires the parts of a consumer together. They know each other only through it. */
 export class Engine implements OwnershipHost {
   readonly reporter: Reporter<ConsumerEvents>
+  readonly tracing: Tracing
   readonly lifecycle: Lifecycle
   readonly cluster: Cluster
   readonly fetcher: Fetcher
@@ -57,6 +59,7 @@ export class Engine implements OwnershipHost {
   constructor(consumer: object, options: ConsumerOptions<unknown, unknown>) {
     const { groupId, partitions } = options
     this.reporter = new Reporter(consumer, EVENTS, options.logger)
+    this.tracing = new Tracing(consumer, this.reporter, options)
     // First, since it may refuse its options, and then nothing else has been set going.
     this.cluster = createCluster(options, this.reporter, this.fail)
     this.lifecycle = new Lifecycle(options, this.reporter, {
@@ -87,7 +90,7 @@ export class Engine implements OwnershipHost {
       this.coordinator = new Coordinator(this.cluster, groupId)
       if (!partitions) this.member = this.#createMember(this.coordinator, options, groupId)
       this.offsets = new GroupOffsets(this.cluster, this.coordinator, groupId, this.member)
-      this.commits = new Commits(this.offsets, (offsets) => this.reporter.emit('commit', { offsets }))
+      this.commits = new Commits(this.offsets, (offsets) => this.reporter.emit('commit', fitForJson({ offsets })))
       if (options.autoCommit !== false) this.autoCommits = this.commits
     }
     this.intake = new Intake(this, options)
@@ -135,10 +138,7 @@ export class Engine implements OwnershipHost {
   /** Records that an earlier poll decoded in place have no bytes, and are fetched again. */
   keepRaw(): void {
     this.needsRaw = true
-    for (const { backlog, cursor } of this.ownership.partitions) {
-      if (backlog.head) backlog.rewind()
-      this.fetcher.route(cursor)
-    }
+    for (const { backlog } of this.ownership.partitions) if (backlog.head) backlog.rewind()
   }
 
   stats(): Stats {
@@ -183,7 +183,7 @@ export class Engine implements OwnershipHost {
     if (!this.#resumesAtGaps) return error
     this.#counts.gaps++
     this.reporter.warn(error)
-    this.reporter.emit('gap', gap)
+    this.reporter.emit('gap', fitForJson(gap))
     return undefined
   }
 
@@ -258,6 +258,7 @@ export class Engine implements OwnershipHost {
 
   #dispose(): void {
     clearTimeout(this.#autoCommitTimer)
+    this.tracing.letGo(false)
     this.watchdog.close()
     this.pauses.close()
     this.feed.close()

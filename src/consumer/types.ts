@@ -23,10 +23,11 @@ export interface CommonOptions<K, V> extends ClusterOptions {
   topics?: Topics
   rack?: string
   deserializers?: { key?: Deserializer<K>; value?: Deserializer<V> }
+  // Naming K or V here would make TypeScript settle them as Buffer before it has looked at `json(schema)`.
   /** Decides about a record that cannot be deserialized (it then holds bytes) or handled. */
   onFailure?: (
     error: OdradekError,
-    record: ConsumerRecord<NoInfer<K> | Buffer, NoInfer<V> | Buffer>,
+    record: ConsumerRecord<unknown, unknown>,
   ) => FailureOutcome | Promise<FailureOutcome>
   deadLetterTopic?: string
   maxBufferedBytes?: number

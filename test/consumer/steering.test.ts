@@ -84,7 +84,7 @@ describe('seek', () => {
   test('drops the reply to a fetch in flight, for two partitions in one tick', async () => {
     const { cluster, reader } = await setUp({ partitions: 2, records: 10 })
     const [held, release] = [deferred(), deferred()]
-    cluster.intercept('Fetch', async (call) => void (await call.next(), held.resolve(), await release.promise), {
+    cluster.intercept('Fetch', (call) => call.next().then(() => (held.resolve(), release.promise)), {
       times: 1,
     })
     const consumer = reader({ until: 'end' })

@@ -92,7 +92,9 @@ export async function setUp({ partitions = 1, records = 0, brokers = 1 } = {}) {
     /** Counts requests from now on. */
     count(api: Parameters<typeof cluster.intercept>[0]) {
       const counter = { calls: 0 }
-      cluster.intercept(api, () => void counter.calls++)
+      cluster.intercept(api, () => {
+        counter.calls++
+      })
       return counter
     },
   }
