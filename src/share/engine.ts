@@ -7,6 +7,7 @@ import { memberOptions } from '../consumer/options.ts'
 import { Reporter } from '../consumer/reporter.ts'
 import { Subscription } from '../consumer/subscription.ts'
 import { selectTopics, type TopicSelection } from '../consumer/topics.ts'
+import { Tracing } from '../consumer/tracing.ts'
 import type { Topics } from '../consumer/types.ts'
 import { OdradekError } from '../errors.ts'
 import { dialects } from '../group/dialects.ts'
@@ -14,11 +15,12 @@ import { Member } from '../group/index.ts'
 import { type TopicPartition, topicPartition } from '../partitions.ts'
 import { ShareGroupHeartbeat } from '../protocol/index.ts'
 import type { DecodeSettings } from '../protocol/records/index.ts'
-import { closedError } from '../time.ts'
+import { closedError, deferred } from '../time.ts'
 import { GroupSettings } from './group-settings.ts'
 import { Inbox } from './inbox.ts'
 import { Outcomes } from './outcomes.ts'
 import { Router } from './router.ts'
+import { IDLE_WAIT_MS } from './session.ts'
 import type { AnyShareOptions, ShareConsumerEvents, ShareStats } from './types.ts'
 import { ShareWatchdog } from './watchdog.ts'
 
@@ -27,6 +29,7 @@ export class ShareEngine {
   readonly options: AnyShareOptions
   readonly decodeSettings: DecodeSettings
   readonly reporter: Reporter<ShareConsumerEvents>
+  readonly tracing: Tracing
   readonly cluster: Cluster
   readonly lifecycle: Lifecycle
   readonly settings: GroupSettings
@@ -51,6 +54,7 @@ export class ShareEngine {
     setMaxListeners(0, this.stopSignal)
     this.#selection = topics === undefined ? undefined : selectTopics(topics)
     this.reporter = new Reporter(consumer, ['assigned', 'revoked', 'fetch'], options.logger)
+    this.tracing = new Tracing(consumer, this.reporter, options)
     this.cluster = createCluster(options, this.reporter, this.fail)
     this.lifecycle = new Lifecycle(options, this.reporter, {
       drain: () => this.#drain(),
@@ -74,7 +78,7 @@ export class ShareEngine {
   readonly fail = (error: unknown): void => {
     this.lifecycle.fail(error)
     // A stop may be waiting for records that will not be handled now.
-    if (this.lifecycle.error) this.inbox.releaseWaiting(false)
+    if (this.lifecycle.error) this.inbox.end()
   }
 
   /** A failure closes the consumer, and the promise rejects after that. */
@@ -169,19 +173,24 @@ export class ShareEngine {
     })
   }
 
-  #drain(): Promise<void> {
-    const { inbox, lifecycle } = this
+  async #drain(): Promise<void> {
+    const { inbox, lifecycle, router, options } = this
     this.member.freeze()
     this.#stop.abort()
     inbox.releaseWaiting(!lifecycle.error)
-    // Not from inside a handler that called stop().
-    queueMicrotask(inbox.wakeReader)
-    return lifecycle.until(() => inbox.held === 0)
+    // A fetch in flight may bring records on their last delivery.
+    const patienceMs = Math.min(2 * IDLE_WAIT_MS, (options.closeTimeoutMs ?? Infinity) / 2)
+    const patience = deferred()
+    const timer = setTimeout(patience.resolve, patienceMs)
+    await Promise.race([patience.promise, lifecycle.until(() => inbox.ended || !router.busy)])
+    clearTimeout(timer)
+    await lifecycle.until(() => inbox.held === 0)
+    inbox.end()
   }
 
   #abandon(): void {
     const reason = new OdradekError('CLOSE_TIMED_OUT', 'The consumer is closing, and cannot wait any longer')
-    this.inbox.releaseWaiting(false)
+    this.inbox.end()
     for (const ticket of this.inbox.inHand) {
       this.outcomes.release(ticket)
       if (!ticket.revoked) ticket.revoke(reason)
@@ -193,6 +202,7 @@ export class ShareEngine {
   }
 
   #dispose(): void {
+    this.tracing.letGo(false)
     this.watchdog.close()
     this.cluster.close()
     this.router.dispose()

@@ -11,6 +11,8 @@ export class Inbox {
   readonly appetite = new Appetite()
   readonly inHand = new Set<Ticket>()
   handedOut = 0
+  /** Nothing more will be handed out: whatever still arrives is released. */
+  ended = false
   /** Tells the reader that `take` may have something. */
   wakeReader: () => void = () => {}
   readonly #engine: ShareEngine
@@ -40,7 +42,13 @@ export class Inbox {
   add(acquisitions: Acquisition[], now: number): void {
     this.appetite.observe(now, true)
     for (const acquisition of acquisitions) this.#queue.push(acquisition)
-    if (this.#engine.lifecycle.stopping) this.releaseWaiting(false)
+    if (this.#engine.lifecycle.stopping) this.releaseWaiting(!this.ended)
+    this.wakeReader()
+  }
+
+  end(): void {
+    this.ended = true
+    this.releaseWaiting(false)
     this.wakeReader()
   }
 

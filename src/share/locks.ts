@@ -87,12 +87,26 @@ export class Locks {
   lose(test: (acquisition: Acquisition) => boolean, why: string, cause?: OdradekError): void {
     const lost = this.#held.filter(test)
     if (lost.length === 0) return
+    for (const acquisition of lost) this.#reportLastDeliveries(acquisition, why)
     const gone = new Set(lost)
     this.#held = this.#held.filter((acquisition) => !gone.has(acquisition))
     for (const group of groupBy(lost, ({ source }) => idOf(source)).values()) {
       const count = group.reduce((sum, { unfinished }) => sum + unfinished, 0)
       this.#engine.inbox.drop(group, this.#reportLoss((group[0] as Acquisition).source, count, why, cause))
     }
+  }
+
+  #reportLastDeliveries({ source, ranges }: Acquisition, why: string): void {
+    const { settings, reporter } = this.#engine
+    const last = ranges.filter(({ open, deliveryCount }) => open > 0 && deliveryCount >= settings.deliveryLimit)
+    if (!last[0]) return
+    const count = last.reduce((sum, { open }) => sum + open, 0)
+    const { topic, partition } = source
+    const offset = last[0].firstOffset
+    const message =
+      `${count} unfinished record(s) of ${partitionKey(source)}, at offset ${offset} or later, lost their locks on ` +
+      `their last delivery, and may not come again: ${why}`
+    reporter.warn(new OdradekError('DELIVERY_LIMIT_REACHED', message, { topic, partition, offset }))
   }
 
   #reportLoss(source: SharePartition, count: number, why: string, cause: OdradekError | undefined): OdradekError {

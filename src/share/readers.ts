@@ -23,13 +23,14 @@ export class ShareIterator implements AsyncIterableIterator<AnyShareRecord> {
   }
 
   async next(): Promise<IteratorResult<AnyShareRecord>> {
-    const { inbox, outcomes, lifecycle } = this.#engine
+    const { inbox, outcomes, lifecycle, tracing } = this.#engine
     if (this.#asking) throw overlappingRead()
     if (this.#state === 'new') {
       this.#engine.beginReading(1, () => this.#wake?.())
       this.#state = 'reading'
     }
     if (this.#ticket) {
+      tracing.letGo(true)
       outcomes.succeeded(this.#ticket)
       outcomes.finish(this.#ticket)
       this.#ticket = undefined
@@ -43,13 +44,13 @@ export class ShareIterator implements AsyncIterableIterator<AnyShareRecord> {
           const ready = outcomes.prepare(ticket)
           if ((ready === true || (await ready)) && this.#state === 'reading') {
             this.#ticket = ticket
+            if (tracing.on) tracing.handOut([ticket.record], false, ticket.deliveryCount)
             return { value: ticket.record, done: false }
           }
           outcomes.release(ticket)
           outcomes.finish(ticket)
-        } else if (lifecycle.stopping) {
+        } else if (inbox.ended) {
           this.#state = 'ended'
-          inbox.releaseWaiting(false)
           await lifecycle.outcome()
         } else await new Promise<void>((resolve) => (this.#wake = resolve))
       }
@@ -65,12 +66,13 @@ export class ShareIterator implements AsyncIterableIterator<AnyShareRecord> {
     const wasReading = this.#state === 'reading'
     this.#state = 'ended'
     if (this.#ticket) {
+      this.#engine.tracing.letGo(false)
       outcomes.release(this.#ticket)
       outcomes.finish(this.#ticket)
       this.#ticket = undefined
     }
     if (wasReading) {
-      inbox.releaseWaiting(false)
+      inbox.end()
       await lifecycle.close()
     }
     return { value: undefined, done: true }
@@ -103,7 +105,7 @@ export class ShareRunner {
   }
 
   async #work(first: Ticket): Promise<void> {
-    const { inbox, outcomes } = this.#engine
+    const { inbox, outcomes, tracing } = this.#engine
     const handler = this.#handler
     const pacer = this.#pacer
     this.#freeSlots--
@@ -111,7 +113,11 @@ export class ShareRunner {
       const ready = outcomes.prepare(ticket)
       if (ready === true || (await ready)) {
         try {
-          const result = handler(ticket.record, new TicketContext(ticket))
+          const { record, deliveryCount: attempt } = ticket
+          const context = new TicketContext(ticket)
+          const result = tracing.on
+            ? tracing.call({ records: [record], batch: false, attempt, retry: false }, handler, record, context)
+            : handler(record, context)
           if (isThenable(result)) await result
           outcomes.succeeded(ticket)
         } catch (error) {

@@ -60,6 +60,10 @@ export class Router {
     return Array.from(this.routes.values(), topicPartition).sort(comparePartitions)
   }
 
+  get busy(): boolean {
+    return [...this.#sessions.values()].some(({ busy }) => busy)
+  }
+
   get bufferedBytes(): number {
     let bytes = 0
     for (const { locks } of this.#sessions.values()) bytes += locks.bytes

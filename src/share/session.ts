@@ -13,7 +13,7 @@ import type { Route } from './router.ts'
 const OPENING_EPOCH = 0
 const CLOSING_EPOCH = -1
 const MAX_EPOCH = 0x7fffffff
-const IDLE_WAIT_MS = 500
+export const IDLE_WAIT_MS = 500
 /** A session has one request in flight, so outcomes and renewals wait for the fetch ahead of them. */
 const BUSY_WAIT_MS = 100
 const WHOLE_BATCHES = 0
@@ -81,6 +81,10 @@ export class Session {
     this.#ended.resolve()
   }
 
+  get busy(): boolean {
+    return this.#busy
+  }
+
   get #canRenew(): boolean {
     return this.#version >= 2 && this.#engine.settings.allowsRenewal
   }
@@ -91,6 +95,7 @@ export class Session {
     this.#busy = true
     void request.catch(this.#engine.fail).then(() => {
       this.#busy = false
+      this.#engine.lifecycle.changed()
       this.wake()
     })
   }

@@ -65,6 +65,20 @@ describeKafka('members of a share group', (kafka) => {
     ])
   })
 
+  test('a lock that runs out on the last delivery is reported', async () => {
+    const { warnings, run } = (
+      await createQueue(kafka, 1, {
+        'share.record.lock.duration.ms': 1000,
+        'share.renew.acknowledge.enable': false,
+        'share.delivery.count.limit': 2,
+      })
+    ).member()
+    void run((_, { signal }) => once(signal, 'abort'))
+    expect(await waitFor(() => warnings.find(({ code }) => code === 'DELIVERY_LIMIT_REACHED'))).toMatchObject({
+      offset: 0n,
+    })
+  })
+
   test('a stuck handler gives its record to another member, and its own member recovers', async () => {
     const queue = await createQueue(kafka, 1)
     const stuck = queue.member({ maxProcessingMs: 500 })

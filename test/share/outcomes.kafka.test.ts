@@ -75,6 +75,22 @@ describeKafka('what becomes of the records of a share group', (kafka) => {
     expect(warnings).toMatchObject([{ code: 'DELIVERY_LIMIT_REACHED', offset: 0n }])
   })
 
+  test('stop() still handles the records that have no other delivery', async () => {
+    const queue = await createQueue(kafka, 300, { 'share.delivery.count.limit': 2 })
+    const [first, second] = [queue.member(), queue.member()]
+    const done: number[] = []
+    const handle = ({ consumer }: typeof first, record: ShareRecord) =>
+      record.deliveryCount === 1 ? consumer.release(record) : done.push(Number(record.offset))
+    for await (const record of first.consumer) {
+      handle(first, record)
+      if (done.length === 50) first.consumer.stop()
+    }
+    expect(done.length).toBeGreaterThan(50)
+    void second.run((record) => handle(second, record))
+    await second.confirmed(300 - done.length)
+    expect([sorted(done), first.warnings]).toEqual([upTo(300), []])
+  })
+
   test('dead letters: at once if unreadable, and on the last delivery if the handler throws', async () => {
     const queue = await createQueue(kafka, 0)
     const deadLetterTopic = unique('dead')
