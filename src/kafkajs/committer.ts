@@ -90,7 +90,7 @@ export class Committer {
     this.#restart()
   }
 
-  readonly ifNecessary = async (offsets?: Offsets): Promise<void> => {
+  readonly ifNecessary = async (offsets?: Partial<Offsets>): Promise<void> => {
     if (!offsets) return this.due ? this.#consumer.commit().then(() => this.#restart(), rethrow) : undefined
     const { topics = this.uncommitted().topics } = offsets
     const flat = topics.flatMap(({ topic, partitions }) => partitions.map((each) => ({ topic, ...each })))

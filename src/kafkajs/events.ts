@@ -56,7 +56,7 @@ export class Events {
     return this.#of(name).length > 0
   }
 
-  emit<N extends Name>(type: N, payload: ConsumerEventMap[N]['payload'] | undefined = undefined): void {
+  emit<N extends Name>(type: N, payload?: ConsumerEventMap[N]['payload']): void {
     if (!this.has(type)) return
     // kafkajs declares a string, and gives a number.
     const event = { id: this.#nextId++, type, timestamp: Date.now(), payload }

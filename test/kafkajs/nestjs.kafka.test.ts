@@ -43,7 +43,7 @@ describeKafka('NestJS', (kafka) => {
     Module({ controllers: [Handlers] })(App)
 
     let odradekJoins = 0
-    const count = () => void odradekJoins++
+    const count = () => odradekJoins++
     subscribe('odradek:assigned', count)
     onTestFinished(() => void unsubscribe('odradek:assigned', count))
 
