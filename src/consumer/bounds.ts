@@ -3,21 +3,18 @@ import type { GroupOffsets } from '../group/index.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
 import { Alarm } from '../time.ts'
 import type { Commits } from './commits.ts'
+import { type FinalShareHost, hasFinalShare } from './final-share.ts'
 import type { Lifecycle } from './lifecycle.ts'
-import type { Ownership } from './ownership.ts'
 import type { Partition } from './partition.ts'
 
 /** How often the commits of other members are looked at, once our own partitions are finished. */
 const OTHERS_POLL_MS = 250
 
-export interface BoundsHost {
+export interface BoundsHost extends FinalShareHost {
   readonly finder: OffsetFinder
-  readonly ownership: Ownership
   /** Set if progress is committed by itself. */
   readonly autoCommits: Commits | undefined
   readonly offsets: GroupOffsets | undefined
-  /** The assignment is complete, as far as this member can tell. */
-  readonly settled: boolean
   readonly lifecycle: Lifecycle
   fail(error: unknown): void
 }
@@ -81,9 +78,11 @@ export class Bounds {
     }
     if (!this.#host.settled) return this.#checkLater()
     const others = [...this.#ends.values()].filter((each) => !each.empty && !ownership.get(each))
-    if (others.length === 0 || !autoCommits || !offsets) return this.#host.lifecycle.stop()
+    if (others.length === 0 || !offsets) return this.#host.lifecycle.stop()
     this.#asking = true
-    this.#askAbout(others, autoCommits, offsets).catch(this.#host.fail)
+    const topics = new Set(others.map(({ topic }) => topic))
+    const asked = autoCommits ? this.#askAbout(others, autoCommits, offsets) : hasFinalShare(this.#host, topics)
+    asked.then((finished) => this.#answered(finished), this.#host.fail)
   }
 
   close(): void {
@@ -104,12 +103,15 @@ export class Bounds {
     others: (TopicPartition & { end: bigint })[],
     commits: Commits,
     offsets: GroupOffsets,
-  ): Promise<void> {
+  ): Promise<boolean> {
     // A commit that fails here is tried again in the next round, and reported by the one at close.
     await commits.done(this.#host.ownership.partitions).catch(() => {})
     const stored = new Map((await offsets.fetch(others)).map((commit) => [partitionKey(commit), commit.offset]))
+    return others.every((each) => (stored.get(partitionKey(each)) ?? -1n) >= each.end)
+  }
+
+  #answered(finished: boolean): void {
     this.#asking = false
-    const finished = others.every((each) => (stored.get(partitionKey(each)) ?? -1n) >= each.end)
     if (finished && [...this.#host.ownership.partitions].every(isFinished)) this.#host.lifecycle.stop()
     else this.#checkLater()
   }

@@ -116,6 +116,27 @@ describe('until', () => {
       expect([records.length, new Set(placesOf(records)).size, committed()]).toEqual([100, 100, [50, 50]])
     })
 
+    test('a newcomer waits for the partition that is on its way to it', async () => {
+      const { member } = await setUp({ partitions: 2, records: 5 })
+      const holder = member({ groupProtocol, autoCommit: false })
+      await holder.poll(Infinity, { minRecords: 10, maxWaitMs: 600_000 })
+      const newcomer = member({ groupProtocol, until: 'end', autoCommit: false })
+      const seen: unknown[] = []
+      const running = newcomer.run({ eachRecord: (record) => seen.push(record) })
+      const caughtUp = newcomer.caughtUp().then(
+        () => seen.length,
+        () => 'closed',
+      )
+      let early: unknown
+      void Promise.race([running, caughtUp]).then(() => (early = 'ended'))
+      await after(holder, 'heartbeat', 20)
+      expect(early).toBeUndefined()
+      await holder.close()
+      await running
+      expect(seen.length).toBeGreaterThanOrEqual(5)
+      expect(await caughtUp).not.toBe(0)
+    })
+
     test('with autoCommit off, only owned partitions count', async () => {
       const { member, committed } = await setUp({ partitions: 2, records: 5 })
       const [bounded, other] = [member({ groupProtocol, until: 'end', autoCommit: false }), member({ groupProtocol })]
