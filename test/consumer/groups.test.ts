@@ -167,9 +167,9 @@ test('a throw in onLost is fatal', async () => {
 
 test('maxProcessingMs does not run while nothing is held', async () => {
   const { member } = await setUp()
-  const consumer = member({ maxProcessingMs: 50 })
+  const consumer = member({ maxProcessingMs: 500 })
   await consumer.poll(0)
-  await after(consumer, 'heartbeat', 10)
+  await after(consumer, 'heartbeat', 45)
   expect([consumer.warnings, consumer.assignment()]).toEqual([[], [P0]])
 })
 

@@ -35,7 +35,8 @@ test('idle consumers neither spin nor chatter', async () => {
   }).enable()
   const requests = count('*')
   const startedAt = performance.now()
-  await waitFor(() => concurrent.stats().fetches >= 3).finally(() => hook.disable())
+  const lastFetch = concurrent.stats().fetches + 3
+  await waitFor(() => concurrent.stats().fetches >= lastFetch).finally(() => hook.disable())
   const seconds = (performance.now() - startedAt) / 1000
   await Promise.all([...all.map((each) => each.close()), ...reads])
   // The wait above polls 40 times a second. One spinning consumer would add about a thousand.
