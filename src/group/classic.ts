@@ -41,6 +41,8 @@ export class ClassicMachine extends Machine {
   #needsJoin = true
   /** A static member's first join causes no rebalance, so an assignment that no longer fits takes a second one. */
   #inheritsOutdated = false
+  /** The topics as they were when that was judged. A broker before 3.2 hides from a static member that it leads. */
+  #inheritedShapes: ReadonlyMap<string, string> | undefined
   #chain: { request: Request; sentAt: number } | undefined
   #lastJoin: JoinRequest | undefined
   #joinAt = 0
@@ -180,6 +182,7 @@ export class ClassicMachine extends Machine {
       case 'described':
         this.#needsDescribe = false
         this.#inheritsOutdated = answer.outdated
+        if (this.options.instanceId !== undefined) this.#inheritedShapes = this.#currentShapes()
         if (answer.rebalancing) this.#offer.widen()
         else if (answer.assignor) this.#offer.adopt(answer.assignor)
         break
@@ -241,7 +244,21 @@ export class ClassicMachine extends Machine {
     this.#joinFailures = 0
     this.#lastAssignment = target
     this.ownership.aim(target)
+    this.#watchInherited()
     this.#checkShapes()
+  }
+
+  #currentShapes(): Map<string, string> {
+    return new Map(this.#topics?.map((topic) => [topic, topicShape(this.view.topic(topic))]))
+  }
+
+  #watchInherited(): void {
+    const inherited = this.#inheritedShapes
+    this.#inheritedShapes = undefined
+    if (!inherited) return
+    if (this.#topics?.some((topic) => !inherited.has(topic))) this.#needsJoin = true
+    // A topic that was not known yet has no shape to compare with.
+    this.#shapes = new Map([...this.#shapes, ...[...inherited].filter(([, shape]) => shape !== '')])
   }
 
   #onChainError(error: OdradekError): void {
@@ -341,5 +358,7 @@ export class ClassicMachine extends Machine {
     if (closing && this.options.instanceId !== undefined) return
     if (this.#memberId) this.effects.push({ type: 'farewell', request: { type: 'leave', memberId: this.#memberId } })
     this.#memberId = ''
+    // If the leave is lost, a static member's next join inherits its old assignment.
+    this.#needsDescribe ||= this.options.instanceId !== undefined
   }
 }

@@ -38,6 +38,7 @@ export class HeartbeatMachine extends Machine {
   #introduced = false
   #commitsRefused = false
   #unreleasedSince: number | undefined
+  #unreleasedAt = 0
 
   #assignment: PartitionsById[] = []
   /** The part of the assignment whose topic names are known. */
@@ -231,12 +232,17 @@ export class HeartbeatMachine extends Machine {
         // To a member that had joined, this means that the group was deleted after its session ended.
         return !this.inGroup ? this.fail(error) : this.lose(membershipLost(this.options, error))
       default:
+        // A coordinator that takes over gives the instance id's last holder a whole new session.
+        this.#unreleasedSince = undefined
         if (!error.retriable) this.fail(error)
     }
   }
 
   /** The broker cannot tell a restart after a crash from a duplicate. Only the duplicate outlasts a session. */
   #onUnreleased(error: OdradekError): void {
+    // A process that was frozen may have missed a change of coordinator.
+    if (this.now - this.#unreleasedAt > RELEASE_GRACE_MS) this.#unreleasedSince = undefined
+    this.#unreleasedAt = this.now
     if (this.#unreleasedSince === undefined) {
       this.#unreleasedSince = this.now
       this.effects.push({ type: 'warn', error: instanceIdUnreleased(this.options, error) })

@@ -42,3 +42,44 @@ test('a static KIP-848 member can return to a group that changed while it was aw
   for (const { consumer } of [second, other]) consumer.stop()
   await Promise.all([first.running, second.running, other.running])
 })
+
+test('a static leader that restarts on an old broker still notices new partitions', async () => {
+  await using cluster = await startCluster({ maxVersions: { JoinGroup: 5 } })
+  cluster.createTopic('orders')
+  const options = { brokers: cluster.brokers, groupId: 'g', topics: 'orders', instanceId: 'a', metadataMaxAgeMs: 50 }
+  for (const partitions of [1, 2]) {
+    await using consumer = new Consumer(options)
+    const running = consumer.run({ eachRecord() {} })
+    await expect.poll(() => consumer.assignment()).toHaveLength(1)
+    if (partitions > 1) cluster.addPartitions('orders', partitions)
+    await expect.poll(() => consumer.assignment()).toHaveLength(partitions)
+    consumer.stop()
+    await running
+  }
+})
+
+test('a static member whose leave was lost gets the topics that it has added meanwhile', async () => {
+  await using cluster = await startCluster()
+  for (const topic of ['orders', 'refunds']) cluster.createTopic(topic)
+  cluster.produce('orders', ['one'])
+  let leaves = 0
+  cluster.intercept('LeaveGroup', (call) => (leaves++, call.fail('COORDINATOR_LOAD_IN_PROGRESS')))
+  const { brokers } = cluster
+  await using consumer = new Consumer({
+    brokers,
+    groupId: 'g',
+    topics: 'orders',
+    instanceId: 'a',
+    maxProcessingMs: 1000,
+    logger,
+  })
+  const running = consumer.run({
+    async eachRecord() {
+      await expect.poll(() => leaves).toBeGreaterThan(0)
+      consumer.subscribe(['orders', 'refunds'])
+    },
+  })
+  await expect.poll(() => consumer.assignment()).toHaveLength(2)
+  consumer.stop()
+  await running
+})

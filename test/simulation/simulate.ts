@@ -25,6 +25,7 @@ class Simulation {
   readonly #writer: Writer
   readonly #seats: Member[] = []
   #started = 0
+  #setBack = false
 
   constructor(stage: Stage) {
     this.#stage = stage
@@ -67,6 +68,7 @@ class Simulation {
       for (const { offset, ...tp } of cluster.committed(GROUP)) {
         const partition = nameOf(tp)
         if (known.get(partition) === offset) continue
+        this.#setBack ||= offset < (known.get(partition) ?? 0n)
         known.set(partition, offset)
         events.push({ at: world.now, member: call.clientId, type: 'stored', partition, offset: Number(offset) })
       }
@@ -113,6 +115,9 @@ class Simulation {
     const { world, cluster } = this.#stage
     await this.#expect('the lag to reach 0', () => {
       this.#fillSeats(1)
+      // No consumer can know that a commit landed late and set the offset back. Only its next one mends that.
+      if (this.#setBack) this.#writer.writeToEveryPartition()
+      this.#setBack = false
       for (const member of this.#live()) member.act((application) => (application.behaves = true))
       const commits = new Map(cluster.committed(GROUP).map((commit) => [nameOf(commit), Number(commit.offset)]))
       const atEnd = Object.entries(this.#ends()).every(([partition, end]) => (commits.get(partition) ?? 0) === end)

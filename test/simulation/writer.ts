@@ -29,10 +29,13 @@ export class Writer {
   }
 
   finish(): void {
-    const { scenario, cluster } = this.#stage
     while (this.#open.length > 0) this.#endOldest()
-    if (!scenario.manualCommits) return
     // A service that commits the records it gets can only reach the end if there is a record there.
+    if (this.#stage.scenario.manualCommits) this.writeToEveryPartition()
+  }
+
+  writeToEveryPartition(): void {
+    const { scenario, cluster } = this.#stage
     for (const topic of Object.keys(scenario.topics)) {
       for (const { partition } of cluster.describeTopic(topic).partitions) {
         while (this.#nextId % scenario.poisonEvery === 0) this.#nextId++
