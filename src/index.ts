@@ -10,6 +10,7 @@ export {
 } from './consumer/deserializers.ts'
 export { header } from './consumer/header.ts'
 export { type GroupLagOptions, type GroupPartitionLag, groupLag, type PartitionLag } from './consumer/lag.ts'
+export type { Delivery } from './consumer/tracing.ts'
 export type {
   Batch,
   ConsumerEvents,

@@ -49,6 +49,8 @@ export class BatchIterator extends LoopIterator<Batch<unknown, unknown>> {
 export class RecordIterator extends LoopIterator<AnyRecord> {
   #slice: Slice | undefined
   #takenAt = 0
+  /** Decided once for each slice. */
+  #traced = false
 
   override next(): Promise<IteratorResult<AnyRecord>> {
     const slice = this.#slice
@@ -67,6 +69,7 @@ export class RecordIterator extends LoopIterator<AnyRecord> {
     const portion = this.feed.takeSlice()
     if (!portion) return undefined
     this.hand = [portion]
+    this.#traced = this.host.tracing.on
     this.since = this.#takenAt = this.feed.pacer.now
     this.#slice = portion.slices[0] as Slice
     return this.#handOut(this.#slice)
@@ -74,7 +77,9 @@ export class RecordIterator extends LoopIterator<AnyRecord> {
 
   #handOut(slice: Slice): AnyRecord {
     this.feed.records++
-    return slice.records[slice.taken++] as AnyRecord
+    const record = slice.records[slice.taken++] as AnyRecord
+    if (this.#traced) this.host.tracing.handOut([record], false)
+    return record
   }
 
   #mayGoOn(slice: Slice): boolean {

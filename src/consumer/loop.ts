@@ -5,11 +5,13 @@ import type { FillPlan } from './fill.ts'
 import type { Lifecycle } from './lifecycle.ts'
 import type { Partition } from './partition.ts'
 import type { Slice } from './slice.ts'
+import type { Tracing } from './tracing.ts'
 import type { AnyRecord, Batch } from './types.ts'
 
 export interface LoopHost {
   readonly feed: Feed
   readonly lifecycle: Lifecycle
+  readonly tracing: Tracing
   /** Makes `reader` the one reader and connects, or throws. */
   beginReading(reader: Reader): void
 }
@@ -64,6 +66,7 @@ export abstract class Loop implements Reader {
   /** Lets go of the hand. Only asking for more says that it is done. */
   letGo(done: boolean): void {
     const { hand } = this
+    if (hand.length > 0) this.host.tracing.letGo(done)
     this.hand = []
     this.since = Infinity
     for (const { partition, slices } of hand) {
@@ -116,6 +119,7 @@ export abstract class Loop implements Reader {
     for (const slice of slices) slice.taken = slice.records.length
     const records = recordsOf(slices)
     this.feed.records += records.length
+    if (this.host.tracing.on) this.host.tracing.handOut(records.slice(), true)
     return records
   }
 

@@ -1,5 +1,5 @@
 import { channel } from 'node:diagnostics_channel'
-import { messageOf, OdradekError, printable } from '../errors.ts'
+import { messageOf, type OdradekError, printable } from '../errors.ts'
 import { callable, oneOf } from './checks.ts'
 import { isThenable } from './thenable.ts'
 import type { CommonEvents, Logger } from './types.ts'
@@ -65,7 +65,9 @@ export class Reporter<Events extends CommonEvents> {
   }
 }
 
-export function asOdradekError(thrown: unknown): OdradekError {
-  if (thrown instanceof OdradekError) return thrown
-  return new OdradekError('INTERNAL', `Unexpected failure, please report it: ${messageOf(thrown)}`, { cause: thrown })
+/** `JSON.stringify` throws on a bigint, so an event with offsets writes them as text, as errors do. */
+export function fitForJson<Event extends object>(event: Event): Event {
+  const offsetsAsText = (_: string, value: unknown): unknown => (typeof value === 'bigint' ? String(value) : value)
+  const toJSON = (): unknown => JSON.parse(JSON.stringify(event, offsetsAsText))
+  return Object.defineProperty({ ...event }, 'toJSON', { value: toJSON })
 }

@@ -4,13 +4,16 @@ import { type FailurePolicy, recordError } from './failures.ts'
 import type { Feed, Reader } from './feed.ts'
 import { batchInputOf, type Job, rawOf, recordOf, type Scheduler } from './jobs.ts'
 import type { Lifecycle } from './lifecycle.ts'
+import { recordsOf } from './loop.ts'
 import type { Partition } from './partition.ts'
 import { isThenable } from './thenable.ts'
+import type { Tracing } from './tracing.ts'
 import type { HandlerContext, Retry } from './types.ts'
 
 export interface RunnerHost {
   readonly feed: Feed
   readonly lifecycle: Lifecycle
+  readonly tracing: Tracing
   retries: number
 }
 
@@ -121,7 +124,13 @@ export class Runner implements Reader {
 
   #call(job: Job, context: HandlerContext): unknown {
     const { handler, batches } = this.#plan
-    return handler((batches ? batchInputOf(job) : recordOf(job)) as never, context)
+    const { tracing } = this.#host
+    const input = (batches ? batchInputOf(job) : recordOf(job)) as never
+    if (!tracing.on) return handler(input, context)
+    const { attempt } = context
+    const records = job.batch ? recordsOf(job.batch) : [recordOf(job)]
+    const retry = attempt > 1 || (batches && !job.batch)
+    return tracing.call({ records, batch: batches, attempt, retry }, handler, input, context)
   }
 
   /** True once the job is done after all. A batch that keeps failing goes on as its first record. */
