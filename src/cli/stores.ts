@@ -1,0 +1,61 @@
+import type { ConnectionOptions } from 'node:tls'
+import { readNamedFile } from './files.ts'
+import { usageError } from './messages.ts'
+import type { Setting, Settings } from './settings.ts'
+
+const PEM_START = '-----BEGIN'
+/** The first bytes of JKS and JCEKS files. */
+const JAVA_STORES = ['feedfeed', 'cececece']
+
+/** The certificates and the key that the settings name or hold. */
+export function readStores(settings: Settings): ConnectionOptions {
+  const [ca, cert, key] = [settings.get('tls-ca'), settings.get('tls-cert'), settings.get('tls-key')]
+  const keyPassword = settings.get('tls-passphrase')?.value
+  const storePassword = settings.get('storePassword')?.value
+  // To librdkafka, "probe" means the usual public authorities.
+  const trust = ca && ca.value !== 'probe' ? { ca: authorities(ca) } : {}
+  if (!cert && key) throw usageError(`${key.origin} needs its certificate: give --tls-cert`)
+  if (!cert) return trust
+
+  const store = contentOf(cert)
+  if (JAVA_STORES.includes(store.toString('hex', 0, 4))) {
+    throw usageError(
+      `${cert.origin} is a JKS store, which Node cannot read. Convert it, and name client.p12 instead: ` +
+        `keytool -importkeystore -srckeystore ${shellWord(cert.value)} -destkeystore client.p12 -deststoretype PKCS12`,
+    )
+  }
+  if (!store.includes(PEM_START)) return { ...trust, pfx: store, passphrase: storePassword ?? keyPassword }
+  const keyText = key ? contentOf(key) : store
+  if (!keyText.includes('PRIVATE KEY-----')) {
+    throw usageError(`${(key ?? cert).origin} has no private key in PEM. Name the key's file with --tls-key`)
+  }
+  return { ...trust, cert: store, key: keyText, passphrase: keyPassword ?? storePassword }
+}
+
+function authorities(setting: Setting): Buffer {
+  const content = contentOf(setting)
+  if (content.includes(PEM_START)) return content
+  const file = shellWord(setting.value)
+  const command = /\.(der|cer|crt)$/i.test(setting.value)
+    ? `openssl x509 -inform der -in ${file} -out ca.pem`
+    : `keytool -list -rfc -keystore ${file} > ca.pem`
+  throw usageError(
+    `${setting.origin} is not PEM, and Node cannot take authorities from a JKS, PKCS #12 or DER file. ` +
+      `Convert it, and name ca.pem instead: ${command}`,
+  )
+}
+
+/** A setting is a file's name, or PEM text. Continued lines lose the line breaks that OpenSSL insists on. */
+function contentOf({ value, origin }: Setting): Buffer {
+  if (!value.includes(PEM_START)) return readNamedFile(value, origin)
+  const text = value.replaceAll('\\n', '\n')
+  if (text.includes('Proc-Type:')) return Buffer.from(text)
+  const blocks = Array.from(text.matchAll(/(-----BEGIN [A-Z\d ]+-----)([^-]+)(-----END [A-Z\d ]+-----)/g))
+  if (blocks.length === 0) throw usageError(`${origin} has PEM text without its end. End each line of it with \\`)
+  const lines = blocks.flatMap(([, begin, body = '', end]) => [begin, ...(body.match(/\S{1,64}/g) ?? []), end])
+  return Buffer.from(`${lines.join('\n')}\n`)
+}
+
+function shellWord(text: string): string {
+  return /^[\w./~][\w./-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`
+}
