@@ -8,6 +8,7 @@ export type ErrorCode =
   | 'BROKERS_UNREACHABLE'
   | 'CONNECTION_FAILED'
   | 'REQUEST_TIMED_OUT'
+  | 'THROTTLED'
   | 'NOT_KAFKA'
   | 'TLS_FAILED'
   | 'AUTHENTICATION_FAILED'
@@ -84,6 +85,11 @@ export class OdradekError extends Error {
 
 export function isRetriable(error: unknown): error is OdradekError {
   return error instanceof OdradekError && error.retriable
+}
+
+export function asOdradekError(thrown: unknown): OdradekError {
+  if (thrown instanceof OdradekError) return thrown
+  return new OdradekError('INTERNAL', `Unexpected failure, please report it: ${messageOf(thrown)}`, { cause: thrown })
 }
 
 export function invalidOption(name: string, problem: string): OdradekError {

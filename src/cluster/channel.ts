@@ -1,6 +1,6 @@
 import { isRetriable, OdradekError } from '../errors.ts'
 import type { AnyApi, ResponseOf } from '../protocol/index.ts'
-import { backoffMs, closedError, MAX_DELAY_MS, sleep } from '../time.ts'
+import { backoffMs, closedError, sleep } from '../time.ts'
 import { type Address, formatAddress } from './address.ts'
 import { Connection } from './connection.ts'
 import { CONNECT_TIMEOUT_MS, type RequestInfo, type Settings } from './settings.ts'
@@ -9,6 +9,8 @@ import type { Body, SendOptions } from './wire.ts'
 
 /** Load balancers drop idle connections without a word, some after four minutes. */
 const MAX_IDLE_MS = 180_000
+/** Short waits are how a quota normally works. A longer one looks like a stall. */
+const QUIET_THROTTLE_MS = 5000
 
 export interface Target extends Address {
   /** -1 for a bootstrap address. */
@@ -22,6 +24,7 @@ export interface ChannelHost {
   request?: (info: RequestInfo) => void
   /** A retriable failure. `reached` is false if this channel has never had a connection to its target. */
   trouble(error: OdradekError, target: Target | undefined, reached: boolean): void
+  warn(error: OdradekError): void
 }
 
 interface Waiter {
@@ -200,12 +203,12 @@ export class Channel {
     const current = this.#connection
     if (current) {
       if (this.#mustDrain(current)) await this.#lastResponse
-      while (!current.closed && performance.now() < current.throttledUntil) await until(current.throttledUntil, signal)
+      await this.#waitOutThrottle(current, signal)
       // A refused renewal, say for a changed principal, closes the socket. A new one gets to decide.
       if (!current.closed && performance.now() >= current.renewAt) await current.renew(timeoutMs).catch(() => {})
       if (!current.closed) return current
     }
-    if (performance.now() < this.#connectAt) await until(this.#connectAt, signal)
+    if (performance.now() < this.#connectAt) await sleep(Math.ceil(this.#connectAt - performance.now()), signal)
     signal.throwIfAborted()
 
     const target = this.#target
@@ -224,6 +227,19 @@ export class Channel {
     this.#reached = true
     this.#retireWhenIdle(connection, MAX_IDLE_MS)
     return connection
+  }
+
+  /** In steps, so that a long wait is reported again, and ends if the connection does. */
+  async #waitOutThrottle(connection: Connection, signal: AbortSignal): Promise<void> {
+    for (let now = performance.now(); !connection.closed && now < connection.throttledUntil; now = performance.now()) {
+      const leftMs = Math.ceil(connection.throttledUntil - now)
+      if (leftMs > QUIET_THROTTLE_MS) {
+        const broker = this.address
+        const message = `${broker} holds this client back for ${leftMs} ms, as it is over its quota. Raise the quota of its user or "clientId" (kafka-configs.sh), or fetch less at a time`
+        this.#host.warn(new OdradekError('THROTTLED', message, { broker, retriable: true }))
+      }
+      await sleep(Math.min(leftMs, QUIET_THROTTLE_MS), signal)
+    }
   }
 
   /** One lost connection is routine, so only a timeout or a second loss in a row is reported. */
@@ -246,10 +262,6 @@ export class Channel {
       else this.#retireWhenIdle(connection, Math.ceil(MAX_IDLE_MS - idleMs))
     }, delayMs)
   }
-}
-
-function until(time: number, signal: AbortSignal): Promise<void> {
-  return sleep(Math.min(MAX_DELAY_MS, Math.ceil(time - performance.now())), signal)
 }
 
 /** While a broker is down, a proxy or another program may answer on its port. */

@@ -50,8 +50,9 @@ export class Cluster {
     this.#settings = settings
     this.#observer = observer
     this.#patient = options.connectTimeoutMs !== undefined
+    const warn = this.warn.bind(this)
     this.pool = new Pool(
-      { settings, signal, request: observer.request?.bind(observer), trouble: this.#trouble.bind(this) },
+      { settings, signal, request: observer.request?.bind(observer), trouble: this.#trouble.bind(this), warn },
       options.brokers,
     )
     this.metadata = new MetadataCache({
@@ -59,7 +60,7 @@ export class Cluster {
       signal,
       maxAgeMs: options.metadataMaxAgeMs ?? METADATA_MAX_AGE_MS,
       connect: () => this.connect(),
-      warn: (error) => this.warn(error),
+      warn,
       fatal: (error) => observer.fatal(error),
     })
   }

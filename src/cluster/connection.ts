@@ -4,6 +4,7 @@ import {
   ApiVersions,
   brokerError,
   KafkaCode,
+  Produce,
   type RequestInput,
   type ResponseOf,
 } from '../protocol/index.ts'
@@ -93,7 +94,10 @@ export class Connection {
     return version >= Math.max(api.minVersion, offered.minVersion, minVersion) ? version : -1
   }
 
-  /** Sends at `version` if given, even one that the broker does not offer. Kafka's error codes stay in the response. */
+  /**
+   * Sends at `version` if given, even one that the broker does not offer. Kafka's error codes stay in the response.
+   * Brokers do not answer a Produce with `acks: 0`, so it resolves once written, with no `responses`.
+   */
   async send<A extends AnyApi>(
     api: A,
     body: Body<A>,
@@ -102,7 +106,11 @@ export class Connection {
     const version = options.version ?? this.version(api, options)
     if (version < 0) throw this.#unsupported(api, options)
     const input = typeof body === 'function' ? (body as (version: number) => RequestInput<A>)(version) : body
-    return this.#wire.send(api, version, input, options)
+    if (api.key !== Produce.key || (input as { acks?: number }).acks !== 0)
+      return this.#wire.send(api, version, input, options)
+    await this.#wire.post(api, version, input)
+    const unanswered: ResponseOf<typeof Produce> = { responses: [], throttleTimeMs: 0, nodeEndpoints: [] }
+    return unanswered as ResponseOf<A>
   }
 
   /** Requests that still await an answer reject with `CLOSED`. */

@@ -8,9 +8,18 @@ import type { Body, SendOptions } from './wire.ts'
 
 const BATCHED_SINCE = 4
 const MIN_GAP_MS = 50
-/** A new cluster takes a moment to create its offsets topic, which is worth no warning. */
-const QUIET_ATTEMPTS = 8
 const LOOKUPS_BEFORE_ROTATING = 3
+/** A coordinator takes a moment to move, and a new cluster to create its offsets topic, which is worth no warning. */
+const QUIET_REFUSALS = 8
+const QUIET_MS = 4000
+/** Refusals further apart than this are separate events. */
+const REFUSAL_GAP_MS = 15_000
+
+const LIKELY_CAUSES: Record<string, string | undefined> = {
+  COORDINATOR_NOT_AVAILABLE:
+    'The topic __consumer_offsets may lack replicas: check offsets.topic.replication.factor and min.insync.replicas against the brokers that are up',
+  UNSTABLE_OFFSET_COMMIT: "A producer's open transaction holds offsets for this group",
+}
 
 /** A group's coordinator, on a socket of its own: a parked JoinGroup blocks everything behind it. */
 export class Coordinator {
@@ -24,6 +33,7 @@ export class Coordinator {
   #lookupAt = 0
   /** Since the last response from a coordinator. */
   #lookups = 0
+  #refusals = { count: 0, firstAt: 0, lastAt: -Infinity }
 
   constructor(cluster: Cluster, groupId: string) {
     this.#cluster = cluster
@@ -50,6 +60,17 @@ export class Coordinator {
   /** Makes the next request look the coordinator up again. */
   invalidate(): void {
     this.#known = false
+  }
+
+  /** Notes an error code that will be retried. A run of them is a warning, whatever succeeds in between. */
+  noteRefusal(error: OdradekError): void {
+    const now = performance.now()
+    if (now - this.#refusals.lastAt > REFUSAL_GAP_MS) this.#refusals = { count: 0, firstAt: now, lastAt: now }
+    this.#refusals.lastAt = now
+    if (++this.#refusals.count <= QUIET_REFUSALS || now - this.#refusals.firstAt < QUIET_MS) return
+    const { code, kafkaCode = '', broker = this.address, topic, partition } = error
+    const message = [error.message, LIKELY_CAUSES[kafkaCode], 'Retrying'].filter(Boolean).join('. ')
+    this.#cluster.warn(new OdradekError(code, message, { kafkaCode, broker, topic, partition, retriable: true }))
   }
 
   /** Drops the socket. Pending requests reject as retriable, also those that wait for the lookup. */
@@ -103,7 +124,7 @@ export class Coordinator {
           this.#known = true
         } catch (error) {
           if (!isRetriable(error)) throw error
-          if (error.kafkaCode && attempt >= QUIET_ATTEMPTS) cluster.warn(error)
+          if (error.kafkaCode) this.noteRefusal(error)
         }
         this.#lookupAt = performance.now() + backoffMs(this.#known ? 0 : attempt, MIN_GAP_MS)
       }

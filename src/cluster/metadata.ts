@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { isRetriable, messageOf, OdradekError } from '../errors.ts'
+import { asOdradekError, isRetriable, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { brokerError, KafkaCode, Metadata, ZERO_UUID } from '../protocol/index.ts'
 import { backoffMs, closedError, type Deferred, deferred, MAX_DELAY_MS, sleep } from '../time.ts'
@@ -55,6 +55,7 @@ export class MetadataCache {
   #sameAnswers = 0
   /** Whether a refresh was asked for by someone who will not see its error. */
   #unattended = false
+  #notifyQueued = false
   #timer: NodeJS.Timeout | undefined
 
   constructor(host: MetadataHost) {
@@ -123,12 +124,13 @@ export class MetadataCache {
     if (!topic || !known || !leader || leaderEpoch <= known.leaderEpoch) return false
     const partitions = topic.partitions.with(target.partition, { ...known, leader: leaderId, leaderEpoch })
     this.#topics.set(topic.name, { ...topic, partitions })
-    this.#setBrokers([...this.#brokers.values(), leader])
-    this.#notify()
+    const { host, port } = this.#brokers.get(leaderId) ?? {}
+    if (host !== leader.host || port !== leader.port) this.#setBrokers([...this.#brokers.values(), leader])
+    this.#notifySoon()
     return true
   }
 
-  /** Calls `listener` after every refresh or hint that changed something, until the result is called. */
+  /** Calls `listener` after every refresh or run of hints that changed something, until the result is called. */
   onChange(listener: () => void): () => void {
     this.#listeners.add(listener)
     return () => void this.#listeners.delete(listener)
@@ -217,7 +219,7 @@ export class MetadataCache {
       } catch (error) {
         if (this.#next === round) this.#next = undefined
         round.reject(error)
-        if (this.#unattended && !signal.aborted) this.#host.fatal(asCoded(error))
+        if (this.#unattended && !signal.aborted) this.#host.fatal(asOdradekError(error))
         this.#unattended = false
         if (this.#refreshedAt > -Infinity) this.#schedule()
       }
@@ -268,12 +270,21 @@ export class MetadataCache {
     this.#timer = setTimeout(() => this.requestRefresh(), Math.min(this.#host.maxAgeMs, MAX_DELAY_MS))
   }
 
+  /** One response may hold thousands of hints, and each listener looks at every partition. */
+  #notifySoon(): void {
+    if (this.#notifyQueued) return
+    this.#notifyQueued = true
+    queueMicrotask(() => {
+      this.#notifyQueued = false
+      try {
+        if (!this.#host.signal.aborted) this.#notify()
+      } catch (error) {
+        this.#host.fatal(asOdradekError(error))
+      }
+    })
+  }
+
   #notify(): void {
     for (const listener of this.#listeners) listener()
   }
-}
-
-function asCoded(error: unknown): OdradekError {
-  if (error instanceof OdradekError) return error
-  return new OdradekError('INTERNAL', `Refreshing metadata failed: ${messageOf(error)}`, { cause: error })
 }

@@ -102,10 +102,8 @@ export class Wire {
     { timeoutMs, onFirstByte }: SendOptions = {},
   ): Promise<ResponseOf<A>> {
     return new Promise((resolve, reject) => {
-      if (this.failure) throw this.failure
-      const correlationId = nextCorrelationId(this.#correlationId)
-      const bytes = encodeRequest(api, version, { correlationId, clientId: this.#settings.clientId }, body)
-      this.#correlationId = correlationId
+      const bytes = this.#encode(api, version, body)
+      const correlationId = this.#correlationId
       const sentAt = performance.now()
       const request: Pending = {
         api,
@@ -123,11 +121,27 @@ export class Wire {
     })
   }
 
+  /** For a request that gets no answer, on an established connection. Resolves once the socket has taken it. */
+  post<A extends AnyApi>(api: A, version: number, body: RequestInput<A>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#socket.write(this.#encode(api, version, body), (cause) => {
+        if (cause) reject(this.failure ?? socketFailure(this.#broker, 'established', false, cause))
+        else resolve()
+      })
+    })
+  }
+
   close(error: OdradekError): void {
     if (this.failure) return
     this.failure = error
     this.#socket.destroy()
     for (const request of this.#pending.splice(0)) this.#fail(request, error)
+  }
+
+  #encode<A extends AnyApi>(api: A, version: number, body: RequestInput<A>): Buffer {
+    if (this.failure) throw this.failure
+    this.#correlationId = nextCorrelationId(this.#correlationId)
+    return encodeRequest(api, version, { correlationId: this.#correlationId, clientId: this.#settings.clientId }, body)
   }
 
   #dial({ host, port }: Address): Duplex {
@@ -207,7 +221,10 @@ export class Wire {
     }
     this.#pending.shift()
     const next = this.#pending[0]
-    if (next && !next.cancelDeadline) this.#startDeadline(next)
+    if (next && !next.cancelDeadline) {
+      const throttledMs = Math.max(0, Math.ceil(this.throttledUntil - performance.now()))
+      this.#startDeadline(next, this.#settings.requestTimeoutMs + throttledMs)
+    }
     request.resolve(body as never)
     this.#finish(request, frame.length)
   }

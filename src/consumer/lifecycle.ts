@@ -1,7 +1,7 @@
-import { OdradekError } from '../errors.ts'
+import { asOdradekError, OdradekError } from '../errors.ts'
 import { Alarm, deferred } from '../time.ts'
 import { DEFAULTS } from './options.ts'
-import { asOdradekError, type Reporter } from './reporter.ts'
+import type { Reporter } from './reporter.ts'
 import type { CommonEvents, CommonOptions } from './types.ts'
 
 /** The steps of an orderly end. */

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
-import { messageOf, OdradekError } from '../errors.ts'
+import { asOdradekError, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { Alarm, type Deferred, deferred } from '../time.ts'
 import { ClassicMachine } from './classic.ts'
@@ -208,9 +208,4 @@ export class Member {
 /** Share sessions parse it as one of Kafka's UUIDs. */
 function newMemberId(): string {
   return randomBytes(16).toString('base64url')
-}
-
-function asOdradekError(cause: unknown): OdradekError {
-  if (cause instanceof OdradekError) return cause
-  return new OdradekError('INTERNAL', `Group membership failed: ${messageOf(cause)}. Please report this`, { cause })
 }

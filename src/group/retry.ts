@@ -18,7 +18,9 @@ export function check(
 ): void {
   if (code === KafkaCode.NONE) return
   if (LOOK_ELSEWHERE.includes(code)) coordinator.invalidate()
-  throw brokerError(code, what, details)
+  const error = brokerError(code, what, details)
+  if (error.retriable) coordinator.noteRefusal(error)
+  throw error
 }
 
 /** Repeats `attempt` with backoff while it fails in a retriable way. `stop` is only noticed between attempts. */

@@ -2,6 +2,7 @@ import { type Cluster, Coordinator } from '../cluster/index.ts'
 import { messageOf, OdradekError, quote } from '../errors.ts'
 import { partitionKey } from '../partitions.ts'
 import {
+  DescribeGroups,
   decodeAssignment,
   encodeSubscription,
   Heartbeat,
@@ -102,6 +103,10 @@ export class Transport {
   }
 
   async #describe(topics: readonly string[]): Promise<Answer> {
+    // The description only spares a refused join, so a broker or proxy that lacks the request is no obstacle.
+    if ((await this.#joins.version(DescribeGroups)) < 0) {
+      return { type: 'described', assignor: '', rebalancing: false, outdated: false }
+    }
     const group = await describeClassicGroup(this.#joins, this.#options.groupId)
     const rebalancing = group.state.endsWith('Rebalance') || group.state === 'AwaitingSync'
     const assignor = group.state === 'Stable' ? group.assignor : ''

@@ -1,7 +1,6 @@
 import type { Channel } from '../cluster/index.ts'
 import { partitionError } from '../cluster/leaders.ts'
-import { asOdradekError } from '../consumer/reporter.ts'
-import type { OdradekError } from '../errors.ts'
+import { asOdradekError, type OdradekError } from '../errors.ts'
 import { groupBy } from '../partitions.ts'
 import { brokerError, KafkaCode, type ResponseOf, ShareAcknowledge, ShareFetch } from '../protocol/index.ts'
 import { Alarm, backoffMs, deferred } from '../time.ts'

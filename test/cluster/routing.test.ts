@@ -80,6 +80,29 @@ describe('channels', () => {
     expect(Math.abs(performance.now() - start - waitMs)).toBeLessThan(50)
   })
 
+  test.each([
+    [2000, []],
+    [60_000, ['THROTTLED', 'THROTTLED']],
+  ])('a throttle of %i ms warns with %j', async (throttleTimeMs, codes) => {
+    const { kafka, cluster, warnings } = await setUp()
+    const channel = cluster.channel(2, 'fetch')
+    kafka.intercept('Metadata', async (call) => ({ ...(await call.next()), throttleTimeMs }), { times: 1 })
+    await settled(channel.send(Metadata, noTopics))
+    const held = channel.send(Metadata, noTopics)
+    await pass(throttleTimeMs)
+    await settled(held)
+    expect(warnings.map(({ code }) => code)).toEqual(codes)
+  })
+
+  test('a request already sent gets its full time after a throttle', async () => {
+    const { kafka, cluster } = await setUp({ requestTimeoutMs: 1000 })
+    const channel = cluster.channel(2, 'fetch')
+    kafka.intercept('Metadata', async (call) => ({ ...(await call.next()), throttleTimeMs: 3000 }), { times: 1 })
+    kafka.intercept('Heartbeat', () => new Promise((resolve) => setTimeout(resolve, 3000)))
+    const both = [channel.send(Metadata, noTopics), channel.send(Heartbeat, heartbeat)]
+    await expect(settled(Promise.all(both))).resolves.toHaveLength(2)
+  })
+
   test('an idle socket is retired before four minutes, and a busy one is kept', async () => {
     const { kafka, cluster, socketFactory } = await setUp({ metadataMaxAgeMs: 100_000 })
     await settled(cluster.channel(2, 'fetch').send(Metadata, noTopics))
@@ -257,6 +280,16 @@ describe('metadata', () => {
     expect(cluster.channel(9, 'fetch').address).toBe('127.0.0.1:9')
   })
 
+  test('the hints of one response reach listeners as one change', async () => {
+    const { metadata } = await setUp()
+    const listener = vi.fn()
+    metadata.onChange(listener)
+    for (const partition of [0, 1, 2])
+      metadata.applyLeaderHint({ ...orders, partition }, { leaderId: 2, leaderEpoch: 5 }, [])
+    await pass(0)
+    expect(listener).toHaveBeenCalledTimes(1)
+  })
+
   test('a frozen broker delays a refresh by a second, not by the request timeout', async () => {
     const { kafka, metadata } = await setUp()
     kafka.intercept('*', (call) => (call.nodeId === 1 ? call.drop() : undefined))
@@ -342,6 +375,7 @@ describe('coordinator', () => {
     expect((await hurried).code).toBe('REQUEST_TIMED_OUT')
     expect(count('FindCoordinator')).toBeLessThan(80)
     expect(warnings[0]?.kafkaCode).toBe('COORDINATOR_NOT_AVAILABLE')
+    expect(warnings[0]?.message).toContain('offsets.topic.replication.factor')
     restore()
     await settled(patient)
     expect(count('Heartbeat')).toBe(1)

@@ -168,6 +168,12 @@ test('a static member is refused by a broker that would drop its instance id', a
   expect(await failure).toMatchObject({ code: 'UNSUPPORTED_VERSION', message: expect.stringContaining('instanceId') })
 })
 
+test('a broker without DescribeGroups can be joined', async () => {
+  const { start } = await setUp({ maxVersions: { DescribeGroups: -1 } })
+  const { held } = await start()
+  await expect.poll(() => held.size).toBe(2)
+})
+
 test.each(['lacks', 'refuses'])('a broker that %s KIP-848 is named as the cause', async (how) => {
   const { broker, start } = await setUp(how === 'lacks' ? { maxVersions: { ConsumerGroupHeartbeat: -1 } } : {})
   broker.intercept('ConsumerGroupHeartbeat', (call) => call.fail('UNSUPPORTED_VERSION'))
