@@ -28,8 +28,21 @@ export function tlsOptionsByHost(option: unknown): (host: string) => ConnectionO
     if (texts.some((text) => !text.includes('-----BEGIN'))) {
       throw invalidOption(`tls.${name}`, 'must be PEM text. If it is a file name, pass readFileSync(name)')
     }
+    // Node passes over such a `ca` without a word.
+    if (texts.some((text) => /-----BEGIN [^\n-]*-----(?![ \t\r]*\n)/.test(text.toString()))) {
+      const cure = 'If an environment variable holds them as \\n or as spaces, turn them back'
+      throw invalidOption(`tls.${name}`, `is PEM text that has lost its line breaks. ${cure}`)
+    }
   }
   const secureContext = given.secureContext ?? createContext(given)
+  if (given.cert && !given.key && !given.privateKeyIdentifier && !given.pfx) {
+    throw invalidOption(
+      'tls.key',
+      `is missing: "tls.cert" is a client certificate, and needs it. A broker's authority goes in "tls.ca"`,
+    )
+  }
+  if (given.key && !given.cert && !given.pfx)
+    throw invalidOption('tls.cert', 'is missing, and "tls.key" is of no use without it')
   return (host) => ({
     // Explicit, so that NODE_TLS_REJECT_UNAUTHORIZED does not turn verification off.
     rejectUnauthorized: true,

@@ -5,7 +5,7 @@ import { networkInterfaces } from 'node:os'
 import { createServer as createTlsServer, type TLSSocket } from 'node:tls'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Connection, type ConnectionOptions } from '../../src/cluster/index.ts'
-import { ApiVersions, encodeResponse, Fetch, Heartbeat, SyncGroup } from '../../src/protocol/index.ts'
+import { ApiVersions, encodeResponse, Fetch, Heartbeat, Produce, SyncGroup } from '../../src/protocol/index.ts'
 import { waitFor } from '../support/index.ts'
 import { freePort } from '../support/kafka/ports.ts'
 import {
@@ -35,6 +35,23 @@ async function open(address: string, options: Partial<ConnectionOptions> = {}) {
 function diagnosis(brokers: string, options: object = {}) {
   return failureOf(observed({ brokers, connectTimeoutMs: 600_000, ...options }).cluster.connect())
 }
+
+test('a Produce with acks 0 resolves unanswered, and leaves the connection in step', async () => {
+  const seen: string[] = []
+  const address = await serve(({ api }) => {
+    seen.push(api.name)
+    return api === Produce ? 'silent' : undefined
+  })
+  const connection = await open(address)
+  expect((await connection.send(Produce, { acks: 0, timeoutMs: 1000, topicData: [] })).responses).toEqual([])
+  expect((await connection.send(Heartbeat, heartbeat)).errorCode).toBe(0)
+  expect(seen).toEqual(['ApiVersions', 'Produce', 'Heartbeat'])
+})
+
+test('half of a client identity is refused by name', () => {
+  expect(() => observed({ brokers: 'localhost', tls: { cert: ca.cert } })).toThrow(/"tls.key" is missing.*"tls.ca"/)
+  expect(() => observed({ brokers: 'localhost', tls: { key: client.key } })).toThrow(/"tls.cert" is missing/)
+})
 
 describe('negotiation', () => {
   test('asks again at the version that the broker names', async () => {

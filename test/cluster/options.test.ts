@@ -82,6 +82,8 @@ describe('security options', () => {
     [{ tls: 'true' }, /"tls" must be/],
     [{ tls: { caFile: 'ca.pem' } }, /"tls.caFile" is unknown/],
     [{ tls: { ca: ['/etc/ca.pem'] } }, /"tls.ca" must be PEM text/],
+    [{ tls: { ca: '-----BEGIN CERTIFICATE-----\\nMIIB\\n' } }, /"tls.ca" is PEM text that has lost its line breaks/],
+    [{ tls: { key: '-----BEGIN PRIVATE KEY----- hunter2' } }, /"tls.key" is PEM text that has lost its line breaks/],
     [{ tls: { key: '-----BEGIN PRIVATE KEY-----\nhunter2' } }, /"tls" cannot be used/],
     [{ tls: { key: '-----BEGIN', passphrase: { hunter2: 1 } } }, /"tls" cannot be used/],
     [{ brokers: 'kafka://alice:hunter2@a:1' }, /must not hold credentials/],

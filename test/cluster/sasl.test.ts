@@ -43,6 +43,16 @@ describe('messages', () => {
     expect(revealed([cluster, cluster.anyChannel()])).not.toContain(SECRET)
   })
 
+  test.each([
+    [`${SECRET}\n`, true],
+    [SECRET, false],
+  ])('a refusal of %j mentions white space: %s', async (password, mentioned) => {
+    const { cluster } = await setUp({ ...plain, password }, () => saslAnswer('', { errorCode: 58 }))
+    const error = await failureOf(cluster.connect())
+    expect(error.message.includes('white space')).toBe(mentioned)
+    expect(revealed(error)).not.toContain(SECRET)
+  })
+
   test('OAUTHBEARER, with extensions from the options and from the callback', async () => {
     const token = async () => ({ token: 'Bearer abc.def.\n', extensions: { pool: 'p-1' } })
     const { cluster, messages } = await setUp({ mechanism: 'oauthbearer', token, extensions: { cluster: 'c-1' } })

@@ -14,7 +14,9 @@ export async function authenticate(sender: Sender, address: Address, mechanism: 
     const shown = secrets.some((secret) => reason.includes(secret))
       ? 'it refused the credentials'
       : printable(reason.slice(0, MAX_REASON_LENGTH))
-    const message = `SASL ${mechanism.name} authentication with ${broker} failed: ${shown}. Check the option "sasl"`
+    const padded = secrets.some((secret) => secret !== secret.trim())
+    const hint = padded ? ': the password begins or ends with white space, such as the last line break of a file' : ''
+    const message = `SASL ${mechanism.name} authentication with ${broker} failed: ${shown}. Check the option "sasl"${hint}`
     return new OdradekError('AUTHENTICATION_FAILED', message, {
       broker,
       kafkaCode: code === undefined ? undefined : kafkaCodeName(code),
