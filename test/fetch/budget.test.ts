@@ -51,7 +51,9 @@ describe('with a stalled handler', () => {
     const cluster = await scope.cluster({ partitions: 200 })
     refuseSessions(cluster)
     let sent = 0
-    cluster.intercept('Fetch', () => void (sent < 400 && cluster.produce('t', numbered(sent, ++sent))))
+    cluster.intercept('Fetch', () => {
+      if (sent < 400) cluster.produce('t', numbered(sent, ++sent))
+    })
     const handler = scope.gate()
     const reading = await scope.read(cluster, {}, () => handler.passed).received(1)
     await reading.fetches(100)

@@ -77,7 +77,7 @@ export class Reading {
         if (this.#outcome?.error) throw this.#outcome.error
         return condition()
       },
-      () => `${condition}. ${this.#state()}`,
+      () => `${String(condition)}. ${this.#state()}`,
     )
   }
 
@@ -172,7 +172,8 @@ class Scope {
 }
 
 export const test = base.extend<{ scope: Scope }>({
-  scope: async ({ task: _ }, use) => {
+  // oxlint-disable-next-line no-empty-pattern -- the runner reads what a fixture needs from this pattern
+  scope: async ({}, use) => {
     const scope = new Scope()
     await use(scope)
     await scope.end()

@@ -51,6 +51,20 @@ describe.concurrent('a committed offset', () => {
     },
   )
 
+  test('is not stored for a recreated topic by a coordinator that knows topics by name only', async ({ scope }) => {
+    const cluster = await scope.cluster({ maxVersions: { OffsetCommit: 9 } })
+    cluster.produce('t', numbered(0, 10))
+    const reading = scope.read(cluster, { groupId: 'g', partitions: [T0] }, ({ offset }) => {
+      if (offset < 9n) return
+      reading.consumer.stop()
+      cluster.deleteTopic('t')
+      cluster.createTopic('t')
+      cluster.produce('t', numbered(100, 130))
+    })
+    await reading.finished()
+    expect([reading.numbers(), committedOf(cluster)]).toEqual([range(0, 10), []])
+  })
+
   test('that may not be read is fatal', async ({ scope }) => {
     const cluster = await scope.cluster()
     cluster.intercept('OffsetFetch', (call) => call.fail('GROUP_AUTHORIZATION_FAILED'))

@@ -150,6 +150,6 @@ describe.concurrent('what a broker offers', () => {
     cluster.intercept('ApiVersions', (call) => (call.version > 3 ? call.disconnect() : undefined))
     cluster.produce('t', [...numbered(0, 3), ...numbered(3, 6, { partition: 1 })])
     const reading = await scope.read(cluster, { groupId: 'g', until: 'end' }).finished()
-    expect(reading.numbers().sort()).toEqual(range(0, 6))
+    expect(reading.numbers().sort((a, b) => a - b)).toEqual(range(0, 6))
   })
 })
