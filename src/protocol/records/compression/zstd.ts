@@ -4,7 +4,7 @@ import { BadBatch, corrupt, inflatesPast } from '../bad-batch.ts'
 import type { Region } from '../region.ts'
 import { WORKSPACE_BYTES, workspace } from './workspace.ts'
 
-/** The synchronous side of a `node:zlib` stream. It is not documented, but has kept this shape since Node 9. */
+/** The synchronous side of a `node:zlib` stream. It is not documented, so `engineIsSound` tries it before use. */
 interface Engine extends Transform {
   _handle: {
     writeSync(
@@ -106,11 +106,45 @@ function inflateFrame(zstd: NodeZstd, bytes: Buffer, at: number, end: number, ta
   }
 }
 
+/** Frames and what they hold. The last has a wrong checksum. */
+const SAMPLES = [
+  { frame: '28b52ffd2003190000616263', text: 'abc' },
+  { frame: '28b52ffd20052b00007a', text: 'zzzzz' },
+  { frame: '28b52ffd240319000061626300000000', text: undefined },
+]
+
+/** Whether this Node's engine behaves as `inflateFrame` expects: whole output, from frame to frame, and errors seen. */
+function engineIsSound(zstd: NodeZstd): boolean {
+  return SAMPLES.every(({ frame, text }) => {
+    // Past the start of its buffer, as in a fetch response.
+    const input = Buffer.from(`00${frame}`, 'hex')
+    let output: string | undefined
+    try {
+      inflateFrame(zstd, input, 1, input.length, (piece) => {
+        if (piece.length === WORKSPACE_BYTES) throw new RangeError('The engine did not say how much it wrote')
+        output = piece.toString()
+      })
+    } catch {
+      return text === undefined
+    }
+    return output === text
+  })
+}
+
+let sound: boolean | undefined
+
 export function inflateZstd(source: Region, start: number, end: number, maxBytes: number): Buffer {
   if (nodeZstd === undefined) {
     throw new BadBatch(
       'UNSUPPORTED_CODEC',
       'is compressed with zstd, which this Node.js lacks: use Node.js 22.15 or later, or pass a decoder as codecs.zstd',
+    )
+  }
+  sound ??= engineIsSound(nodeZstd)
+  if (!sound) {
+    throw new BadBatch(
+      'UNSUPPORTED_CODEC',
+      `is compressed with zstd, whose decoder in Node.js ${process.versions.node} does not work as this version of Odradek expects: upgrade Odradek, or pass a decoder as codecs.zstd`,
     )
   }
   const pieces: Buffer[] = []
