@@ -38,23 +38,6 @@ describeJvm('three brokers', () => {
       expect(reading.numbers()).toEqual(range(0, count))
     })
 
-    test('leaders and the coordinator move, and nothing is lost or repeated', SLOW, async ({ scope }) => {
-      await kafka.createTopic('moves', { replicaAssignment: [[1, 2, 3]] })
-      const reading = scope.open(kafka, { partitions: [{ topic: 'moves', partition: 0 }], groupId: 'moves' })
-      const nodeIds = servers(reading)
-      reading.start()
-      for (const [round, nodeId] of [1, 2, 3].entries()) {
-        await kafka.moveLeader('moves', 0, nodeId)
-        await kafka.moveCoordinator('moves', nodeId)
-        await kafka.fill('moves', { first: round * 100, count: 100 })
-        await reading.received(round * 100 + 100)
-        await reading.consumer.commit()
-      }
-      expect([reading.numbers(), reading.gaps]).toEqual([range(0, 300), []])
-      expect(new Set(nodeIds)).toEqual(new Set([1, 2, 3]))
-      expect(await kafka.groupOffsets('moves')).toMatchObject([{ offset: 300n }])
-    })
-
     test('a quota slows the read and does not fail it', SLOW, async ({ scope }) => {
       const quota = [
         '--entity-type',
@@ -129,6 +112,24 @@ describeJvm('three brokers', () => {
         expect((await scope.read(kafka, options).finished()).numbers()).toEqual(range(30, 50))
       },
     )
+  })
+
+  // On its own, since one partition holds every group.
+  test('leaders and the coordinator move, and nothing is lost or repeated', SLOW, async ({ scope }) => {
+    await kafka.createTopic('moves', { replicaAssignment: [[1, 2, 3]] })
+    const reading = scope.open(kafka, { partitions: [{ topic: 'moves', partition: 0 }], groupId: 'moves' })
+    const nodeIds = servers(reading)
+    reading.start()
+    for (const [round, nodeId] of [1, 2, 3].entries()) {
+      await kafka.moveLeader('moves', 0, nodeId)
+      await kafka.moveCoordinator('moves', nodeId)
+      await kafka.fill('moves', { first: round * 100, count: 100 })
+      await reading.received(round * 100 + 100)
+      await reading.consumer.commit()
+    }
+    expect([reading.numbers(), reading.gaps]).toEqual([range(0, 300), []])
+    expect(new Set(nodeIds)).toEqual(new Set([1, 2, 3]))
+    expect(await kafka.groupOffsets('moves')).toMatchObject([{ offset: 300n }])
   })
 
   test('an unclean election cuts the log, and its new leader is back on another port', SLOW, async ({ scope }) => {
