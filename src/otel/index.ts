@@ -14,6 +14,7 @@ import type { CommonEvents } from '../consumer/types.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
 import type { ShareConsumer } from '../share/share-consumer.ts'
 import { operation, sharedDestination } from './attributes.ts'
+import { observeLag } from './lag.ts'
 import { Metrics } from './metrics.ts'
 import { endSpan, startSpan } from './spans.ts'
 
@@ -59,7 +60,8 @@ export function instrument<K, V>(
   const client: Attributes = { 'messaging.system': 'kafka' }
   if (groupId !== undefined) client['messaging.consumer.group.name'] = groupId
   const spans = (options.tracerProvider ?? trace).getTracer(SCOPE)
-  const meters = new Metrics((options.meterProvider ?? metrics).getMeter(SCOPE), client)
+  const meter = (options.meterProvider ?? metrics).getMeter(SCOPE)
+  const meters = new Metrics(meter, client)
   const processing = { ...client, ...operation('process', 'process') }
   let inHand: Context | undefined
 
@@ -88,7 +90,7 @@ export function instrument<K, V>(
     events.on('failure', meters.failure),
     events.on('close', disable),
   ]
-  if ('lag' in consumer) undos.push(meters.observeLag(consumer))
+  if ('lag' in consumer) undos.push(observeLag(meter, client, consumer))
   tracing.tracer = tracer
   return { context: () => inHand ?? context.active(), disable }
 }

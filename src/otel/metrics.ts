@@ -1,16 +1,6 @@
-import {
-  type Attributes,
-  type Counter,
-  type Histogram,
-  type Meter,
-  type ObservableResult,
-  ValueType,
-} from '@opentelemetry/api'
-import type { Consumer } from '../consumer/consumer.ts'
-import type { PartitionLag } from '../consumer/lag.ts'
+import { type Attributes, type Counter, type Histogram, type Meter, ValueType } from '@opentelemetry/api'
 import type { Delivery } from '../consumer/tracing.ts'
 import type { AnyRecord, CommonEvents } from '../consumer/types.ts'
-import { Alarm, deferred } from '../time.ts'
 import { destination, errorType, operation } from './attributes.ts'
 
 /** The boundaries that the messaging conventions advise. */
@@ -26,11 +16,8 @@ const OPERATIONS = new Map([
   ['OffsetCommit', operation('commit', 'settle')],
   ['ShareAcknowledge', operation('ack', 'settle')],
 ])
-/** A collection waits for its slowest gauge, so an outage of Kafka would hold up all the application's metrics. */
-const LAG_PATIENCE_MS = 2000
 
 export class Metrics {
-  readonly #meter: Meter
   readonly #client: Attributes
   readonly #consumed: Counter
   readonly #failed: Counter
@@ -38,7 +25,6 @@ export class Metrics {
   readonly #operations: Histogram
 
   constructor(meter: Meter, client: Attributes) {
-    this.#meter = meter
     this.#client = client
     this.#consumed = meter.createCounter('messaging.client.consumed.messages', {
       ...MESSAGES,
@@ -86,31 +72,5 @@ export class Metrics {
     const { topic = '', partition = -1 } = error
     const what = { ...destination({ topic, partition }), ...errorType(error), 'odradek.outcome': outcome }
     this.#failed.add(1, { ...this.#client, ...what })
-  }
-
-  /** Gives a function that ends the observing. */
-  observeLag(consumer: Pick<Consumer, 'lag' | 'assignment'>): () => void {
-    const gauge = this.#meter.createObservableGauge('odradek.lag', {
-      ...MESSAGES,
-      description: 'Offsets between what is done and the end of each owned partition.',
-    })
-    let asking: Promise<PartitionLag[]> | undefined
-    const observe = async (result: ObservableResult): Promise<void> => {
-      // Asking would also connect a consumer that the application has not started.
-      if (consumer.assignment().length === 0) return
-      // The consumer warns of an outage itself.
-      asking ??= consumer
-        .lag()
-        .catch(() => [])
-        .finally(() => (asking = undefined))
-      const late = deferred<PartitionLag[]>()
-      const alarm = new Alarm(() => late.resolve([]))
-      alarm.by(performance.now() + LAG_PATIENCE_MS)
-      const lags = await Promise.race([asking, late.promise])
-      alarm.clear()
-      for (const each of lags) result.observe(each.lag, { ...this.#client, ...destination(each) })
-    }
-    gauge.addCallback(observe)
-    return () => gauge.removeCallback(observe)
   }
 }

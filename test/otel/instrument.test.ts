@@ -157,6 +157,23 @@ test('lag and requests are measured, and collecting neither connects nor waits o
   expect(await points('messaging.client.consumed.messages')).toMatchObject([{ value: 4 }])
 })
 
+test('the lag of a partition goes to zero when it leaves, and when the consumer closes', async () => {
+  const { cluster, add, reader } = await setUp({ records: 10 })
+  const { providers, points } = startSdk()
+  cluster.createTopic('refunds')
+  add(4, { topic: 'refunds' })
+  const consumer = reader({ topics: ['orders', 'refunds'] })
+  instrument(consumer, providers)
+  const lags = async () => (await points('odradek.lag')).map(({ value }) => value)
+  consumer.pause()
+  await consumer.poll(0)
+  await expect.poll(lags).toEqual([10, 4])
+  consumer.subscribe('orders')
+  await expect.poll(lags).toEqual([10, 0])
+  await consumer.close()
+  expect([await lags(), await lags()].flat()).toEqual([0, 0, 0, 0])
+})
+
 test('a tracer that throws fails no record, and is reported once', async () => {
   const { member, committed } = await setUp({ records: 5 })
   const consumer = member({ until: 'end' })
