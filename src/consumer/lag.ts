@@ -1,15 +1,16 @@
 import { type Cluster, type ClusterOptions, Coordinator } from '../cluster/index.ts'
-import { OdradekError, quote } from '../errors.ts'
+import { invalidOption, OdradekError, quote } from '../errors.ts'
 import { OffsetFinder } from '../fetch/index.ts'
 import { describeGroup, GroupOffsets } from '../group/index.ts'
 import { comparePartitions, partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import { brokerError } from '../protocol/index.ts'
+import { brokerError, KafkaCode } from '../protocol/index.ts'
 import { Alarm, deferred } from '../time.ts'
-import { fields, oneOf, text } from './checks.ts'
+import { checkedElsewhere, fields, oneOf, text } from './checks.ts'
 import { createCluster } from './connect.ts'
 import { partitionsOf } from './coverage.ts'
 import { clusterChecks, hints } from './options.ts'
 import { Reporter } from './reporter.ts'
+import { selectTopics } from './topics.ts'
 import type { Logger } from './types.ts'
 
 /** Offsets are numbers here, so that a report survives `JSON.stringify`. They are exact up to 2^53. */
@@ -28,6 +29,8 @@ export interface GroupPartitionLag extends PartitionLag {
 
 export interface GroupLagOptions extends ClusterOptions {
   groupId: string
+  /** Counted even if the group has never read them, as when it is scaled up from no members. */
+  topics?: string | readonly string[]
   isolation?: 'read_committed' | 'read_uncommitted'
   logger?: Logger
   signal?: AbortSignal
@@ -58,7 +61,7 @@ export async function withinTimeout<T>(cluster: Cluster, what: string, work: Pro
 }
 
 const checkGroupLag = fields(
-  { ...clusterChecks, groupId: text, isolation: oneOf('read_committed', 'read_uncommitted') },
+  { ...clusterChecks, groupId: text, topics: checkedElsewhere, isolation: oneOf('read_committed', 'read_uncommitted') },
   hints,
 )
 
@@ -66,6 +69,8 @@ const checkGroupLag = fields(
 export async function groupLag(options: GroupLagOptions): Promise<GroupPartitionLag[]> {
   checkGroupLag(options, '')
   text(options.groupId, 'groupId')
+  const { names, patterns } = selectTopics(options.topics ?? [])
+  if (patterns.length > 0) throw invalidOption('topics', 'must be names here, not patterns')
   const failed = deferred<never>()
   const cluster = createCluster(options, new Reporter({}, [], options.logger), failed.reject)
   const close = (): void => cluster.close()
@@ -73,20 +78,31 @@ export async function groupLag(options: GroupLagOptions): Promise<GroupPartition
   try {
     options.signal?.throwIfAborted()
     await cluster.connect()
-    return await withinTimeout(cluster, 'groupLag()', Promise.race([readGroupLag(cluster, options), failed.promise]))
+    return await withinTimeout(
+      cluster,
+      'groupLag()',
+      Promise.race([readGroupLag(cluster, options, names), failed.promise]),
+    )
+  } catch (error) {
+    options.signal?.throwIfAborted()
+    throw error
   } finally {
     options.signal?.removeEventListener('abort', close)
     close()
   }
 }
 
-async function readGroupLag(cluster: Cluster, { groupId, isolation }: GroupLagOptions): Promise<GroupPartitionLag[]> {
+async function readGroupLag(
+  cluster: Cluster,
+  { groupId, isolation }: GroupLagOptions,
+  named: string[],
+): Promise<GroupPartitionLag[]> {
   const coordinator = new Coordinator(cluster, groupId)
   const { members } = await describeGroup(coordinator, groupId, cluster.signal)
   const stored = await new GroupOffsets(cluster, coordinator, groupId).fetch()
   const commits = new Map(stored.map((commit) => [partitionKey(commit), commit.offset]))
   const owners = new Map<string, GroupPartitionLag['owner']>()
-  const topics = new Set(stored.map(({ topic }) => topic))
+  const topics = new Set([...named, ...stored.map(({ topic }) => topic)])
   for (const { memberId, instanceId, clientId, clientHost, assignment, topics: subscribed } of members) {
     for (const tp of assignment) owners.set(partitionKey(tp), { memberId, instanceId, clientId, clientHost })
     for (const topic of [...subscribed, ...assignment.map((tp) => tp.topic)]) topics.add(topic)
@@ -97,6 +113,9 @@ async function readGroupLag(cluster: Cluster, { groupId, isolation }: GroupLagOp
     const errorCode = cluster.metadata.topic(topic)?.errorCode ?? 0
     const error = errorCode === 0 ? undefined : brokerError(errorCode, `Reading topic ${quote(topic)}`, { topic })
     if (error && !error.retriable) throw error
+    if (errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION && named.includes(topic)) {
+      throw new OdradekError('TOPIC_NOT_FOUND', `Topic ${quote(topic)} does not exist. Check "topics"`, { topic })
+    }
   }
   const finder = new OffsetFinder(cluster, isolation !== 'read_uncommitted')
   const lags = await Promise.all(
