@@ -1,0 +1,11 @@
+import { readdirSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url))
+export const FENCED = /^ *```(\w*).*\n([^]*?)^ *```$/gm
+
+export const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
+
+const docs = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md'))
+export const pages = ['README.md', ...docs.map((name) => `docs/${name}`)]
