@@ -60,6 +60,7 @@ export class Application {
   hangMs = 0
   /** The next loop body leaves its loop. */
   breaks = false
+  #pollCutShort = false
   readonly #plan: Plan
   readonly #around: Surroundings
 
@@ -132,9 +133,10 @@ export class Application {
     tell({ type: 'closed', bufferedBytes: consumer.stats().bufferedBytes, error })
   }
 
-  /** Unlike `stop`, it does not count the last poll as done. */
+  /** Unlike `stop`, it neither waits for the last poll nor counts it as done. */
   close(): void {
-    if (this.#plan.mode === 'poll') this.#excuse('last poll')
+    this.#pollCutShort = this.#plan.mode === 'poll'
+    if (this.#pollCutShort) this.#excuse('last poll')
     void this.consumer.close()
   }
 
@@ -226,7 +228,7 @@ export class Application {
         error instanceof OdradekError && ['COMMIT_FAILED', 'PARTITION_NOT_OWNED', 'CLOSED'].includes(error.code)
       if (!refused) throw error
       this.#around.tell({ type: 'note', text: `commit(): ${error.message}` })
-      this.#excuse('commit failed')
+      this.#excuse(this.#pollCutShort ? 'last poll' : 'commit failed')
     }
   }
 
