@@ -3,6 +3,7 @@ import type { ConnectionOptions } from 'node:tls'
 import { invalidOption, messageOf } from '../errors.ts'
 
 const PEM_OPTIONS = ['ca', 'cert', 'key', 'crl'] as const
+const JKS_MAGIC = Buffer.of(0xfe, 0xed, 0xfe, 0xed)
 /** Those of `tls.connect`, less the ones that say where to connect or how to read. */
 const KNOWN_OPTIONS = new Set<string>([
   ...PEM_OPTIONS,
@@ -24,16 +25,18 @@ export function tlsOptionsByHost(option: unknown): (host: string) => ConnectionO
     }
   }
   for (const name of PEM_OPTIONS) {
-    const texts = [given[name]].flat().filter((item) => typeof item === 'string' || Buffer.isBuffer(item))
-    if (texts.some((text) => !text.includes('-----BEGIN'))) {
-      throw invalidOption(`tls.${name}`, 'must be PEM text. If it is a file name, pass readFileSync(name)')
-    }
-    // Node passes over such a `ca` without a word.
-    if (texts.some((text) => /-----BEGIN [^\n-]*-----(?![ \t\r]*\n)/.test(text.toString()))) {
-      const cure = 'If an environment variable holds them as \\n or as spaces, turn them back'
-      throw invalidOption(`tls.${name}`, `is PEM text that has lost its line breaks. ${cure}`)
+    for (const item of [given[name]].flat()) {
+      const problem = typeof item === 'string' || Buffer.isBuffer(item) ? pemProblem(name, item.toString()) : undefined
+      if (problem) throw invalidOption(`tls.${name}`, problem)
     }
   }
+  if (typeof given.pfx === 'string')
+    throw invalidOption('tls.pfx', 'must be bytes. Pass readFileSync(name), with no encoding')
+  if (Buffer.isBuffer(given.pfx) && given.pfx.subarray(0, JKS_MAGIC.length).equals(JKS_MAGIC)) {
+    throw invalidOption('tls.pfx', 'is a Java JKS store. Convert it with keytool -importkeystore -deststoretype PKCS12')
+  }
+  if (typeof (given.rejectUnauthorized ?? true) !== 'boolean')
+    throw invalidOption('tls.rejectUnauthorized', 'must be true or false, without quotes')
   const secureContext = given.secureContext ?? createContext(given)
   if (given.cert && !given.key && !given.privateKeyIdentifier && !given.pfx) {
     throw invalidOption(
@@ -51,6 +54,24 @@ export function tlsOptionsByHost(option: unknown): (host: string) => ConnectionO
     ...given,
     secureContext,
   })
+}
+
+function pemProblem(name: string, text: string): string | undefined {
+  if (text === '') return 'is empty. Is an environment variable unset?'
+  if (!text.includes('-----BEGIN')) {
+    return 'must be PEM text. If it is a file name, pass readFileSync(name); if it is base64 or DER, convert it'
+  }
+  if (/-----BEGIN [^\n-]*-----(?![ \t\r]*\n)/.test(text)) {
+    return 'is PEM text that has lost its line breaks. If an environment variable holds them as \\n or as spaces, turn them back'
+  }
+  if (name !== 'ca') return undefined
+  // Node passes over an authority that it cannot read, and the broker's certificate would get the blame.
+  const { X509Certificate } = process.getBuiltinModule('node:crypto')
+  try {
+    return void new X509Certificate(text)
+  } catch {
+    return 'holds no certificate that can be read. Check that it is whole, that it is not a key, and that its lines are not indented'
+  }
 }
 
 function createContext(options: ConnectionOptions): ConnectionOptions['secureContext'] {

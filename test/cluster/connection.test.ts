@@ -48,6 +48,13 @@ test('a Produce with acks 0 resolves unanswered, and leaves the connection in st
   expect(seen).toEqual(['ApiVersions', 'Produce', 'Heartbeat'])
 })
 
+test('an authority is taken in any form that Node reads, and refused if Node would pass over it', () => {
+  const create = (text: string) => () => observed({ brokers: 'localhost', tls: { ca: text } })
+  expect(create(`Bag Attributes\n${ca.cert}${stranger.cert}`.replaceAll('\n', '\r\n'))).not.toThrow()
+  expect(create(ca.key + ca.cert)).not.toThrow()
+  expect(create(ca.cert.replace(/^/gm, '  '))).toThrow(/"tls.ca" holds no certificate.*indented/)
+})
+
 test('half of a client identity is refused by name', () => {
   expect(() => observed({ brokers: 'localhost', tls: { cert: ca.cert } })).toThrow(/"tls.key" is missing.*"tls.ca"/)
   expect(() => observed({ brokers: 'localhost', tls: { key: client.key } })).toThrow(/"tls.cert" is missing/)

@@ -1,9 +1,9 @@
 import { createServer, type Socket } from 'node:net'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import type { SaslOptions } from '../../src/cluster/index.ts'
-import { Heartbeat, SaslAuthenticate } from '../../src/protocol/index.ts'
+import { Heartbeat, SaslAuthenticate, SaslHandshake } from '../../src/protocol/index.ts'
 import { waitFor } from '../support/index.ts'
-import { failureOf, heartbeat, listen, observed, revealed, saslAnswer, scripted } from './helpers.ts'
+import { allVersions, failureOf, heartbeat, listen, observed, revealed, saslAnswer, scripted } from './helpers.ts'
 
 const SECRET = 'hunter2-secret'
 const plain = { mechanism: 'plain', username: 'alice', password: SECRET } as const
@@ -33,6 +33,13 @@ function skipTime(ms: number): void {
     else Reflect.deleteProperty(performance, 'now')
   })
 }
+
+test('a broker that has no SASL is named as the cause', async () => {
+  const apiKeys = allVersions.apiKeys.filter(({ apiKey }) => apiKey !== SaslHandshake.key)
+  const brokers = await listen(createServer(scripted(() => ({ errorCode: 0, apiKeys }))))
+  const error = await failureOf(observed({ brokers, sasl: plain }).cluster.connect())
+  expect(error).toMatchObject({ code: 'AUTHENTICATION_FAILED', message: expect.stringContaining('has no SASL') })
+})
 
 describe('messages', () => {
   test('PLAIN', async () => {

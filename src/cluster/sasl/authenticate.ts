@@ -24,7 +24,13 @@ export async function authenticate(sender: Sender, address: Address, mechanism: 
   }
 
   // Version 0 would be followed by bare tokens, outside Kafka's framing.
-  const { errorCode, mechanisms } = await sender.send(SaslHandshake, { mechanism: mechanism.name }, { minVersion: 1 })
+  const { errorCode, mechanisms } = await sender
+    .send(SaslHandshake, { mechanism: mechanism.name }, { minVersion: 1 })
+    .catch((error: OdradekError) => {
+      throw error.code === 'UNSUPPORTED_VERSION'
+        ? refusal('this broker has no SASL, or is older than Kafka 1.0')
+        : error
+    })
   if (errorCode === KafkaCode.ILLEGAL_SASL_STATE) throw refusal('this listener does not use SASL', errorCode)
   if (errorCode !== 0) throw refusal(`this listener offers only ${mechanisms.join(', ')}`, errorCode)
 
