@@ -35,6 +35,14 @@ export const DEFAULTS = {
   sessionTimeoutMs: 45_000,
 } as const
 
+/** A shorter session can end before its join does, and the member would then join for ever. */
+const MIN_SESSION_MS = 500
+
+function sessionTimeout(value: unknown, name: string): void {
+  milliseconds(value, name)
+  must(`in milliseconds, and at least ${MIN_SESSION_MS}`, (ms) => Number(ms) >= MIN_SESSION_MS)(value, name)
+}
+
 const isLandmark = (value: unknown): boolean => value === 'earliest' || value === 'latest' || isDate(value)
 const isOffset = (value: unknown): boolean => typeof value === 'bigint' && value >= 0n && value < 2n ** 63n
 const partitionFields = { topic: topicName, partition: integer(0, MAX_INT32) }
@@ -119,7 +127,7 @@ const consumerChecks: Record<keyof ConsumerOptions, Check> = {
   onAssigned: callable,
   onRevoked: callable,
   onLost: callable,
-  sessionTimeoutMs: milliseconds,
+  sessionTimeoutMs: sessionTimeout,
   heartbeatIntervalMs: milliseconds,
 }
 

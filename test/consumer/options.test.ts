@@ -30,6 +30,7 @@ test.each([
   [{ until: new Date(2 ** 42) }, /"until" .* past/],
   [{ autoCommit: 'false' }, /"autoCommit" must be true or false, not the string/],
   [{ sessionTimeoutMs: Number.NaN }, /"sessionTimeoutMs" .* not NaN/],
+  [{ sessionTimeoutMs: 45 }, /"sessionTimeoutMs" must be in milliseconds, and at least 500/],
   [{ maxProcessingMs: Infinity }, /"maxProcessingMs"/],
   [{ heartbeatIntervalMs: 45_000 }, /must be below "sessionTimeoutMs"/],
   [{ instanceId: 'pod-0' }, /needs "groupId"/],
