@@ -64,13 +64,16 @@ function pemProblem(name: string, text: string): string | undefined {
   if (/-----BEGIN [^\n-]*-----(?![ \t\r]*\n)/.test(text)) {
     return 'is PEM text that has lost its line breaks. If an environment variable holds them as \\n or as spaces, turn them back'
   }
-  if (name !== 'ca') return undefined
   // Node passes over an authority that it cannot read, and the broker's certificate would get the blame.
-  const { X509Certificate } = process.getBuiltinModule('node:crypto')
+  if (name !== 'ca' || firstCertificate(text)) return undefined
+  return 'holds no certificate that can be read. Check that it is whole, that it is not a key, and that its lines are not indented'
+}
+
+function firstCertificate(text: string): object | undefined {
   try {
-    return void new X509Certificate(text)
+    return new (process.getBuiltinModule('node:crypto').X509Certificate)(text)
   } catch {
-    return 'holds no certificate that can be read. Check that it is whole, that it is not a key, and that its lines are not indented'
+    return undefined
   }
 }
 
