@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
-import { asOdradekError, OdradekError } from '../errors.ts'
+import { asOdradekError, isRetriable, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { Alarm, type Deferred, deferred } from '../time.ts'
 import { ClassicMachine } from './classic.ts'
@@ -9,6 +9,7 @@ import { HeartbeatMachine } from './heartbeat.ts'
 import type { Answer, CommitGate, Effect, Event, Identity, MemberInfo, MemberOptions, Request } from './vocabulary.ts'
 import type { Machine } from './machine.ts'
 import { explained } from './problems.ts'
+import { persist } from './retry.ts'
 import { Transport } from './transport.ts'
 
 /** `assign`, `revoke` and `lose` never overlap each other and must not reject. Heartbeats go on while they run. */
@@ -148,7 +149,7 @@ export class Member {
       case 'send':
         return this.#own(this.#send(effect.request))
       case 'farewell':
-        this.#farewell = this.#transport.perform(effect.request, (body) => body).catch(() => {})
+        this.#farewell = this.#sayFarewell(effect.request).catch(() => {})
         return
       case 'hangUp':
       case 'rediscover':
@@ -189,6 +190,14 @@ export class Member {
       .perform(request, guard)
       .catch((error: unknown): Answer => ({ type: 'failed', error: asOdradekError(error) }))
     this.#dispatch({ type: 'answer', request, answer })
+  }
+
+  /** A lost farewell holds the group up for a session. Only the last one is repeated: another could overtake a rejoin. */
+  #sayFarewell(request: Request): Promise<unknown> {
+    const attempt = (): Promise<Answer> => this.#transport.perform(request, (body) => body)
+    return attempt().catch(
+      (error: unknown) => this.#leaving && isRetriable(error) && persist(attempt, this.#cluster.signal),
+    )
   }
 
   #own(work: Promise<void>): void {

@@ -185,11 +185,12 @@ export class Transport {
 
   async #leave(memberId: string): Promise<Answer> {
     const { groupId, instanceId: groupInstanceId = null } = this.#options
-    await this.#coordinator.send(LeaveGroup, (version) => {
+    const { errorCode } = await this.#coordinator.send(LeaveGroup, (version) => {
       return version < LEAVE_BY_LIST_VERSION
         ? { groupId, memberId }
         : { groupId, members: [{ memberId, groupInstanceId }] }
     })
+    check(this.#coordinator, errorCode, `Cannot leave ${this.#group}`)
     return { type: 'acknowledged' }
   }
 

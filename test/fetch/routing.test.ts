@@ -131,6 +131,18 @@ describe.concurrent('addresses', () => {
     expect((await reading.received(10)).numbers()).toEqual(range(0, 10))
   })
 
+  test.for(['classic', 'consumer'] as const)(
+    'a member that closes just after its coordinator has moved still leaves (%s)',
+    async (groupProtocol, { scope }) => {
+      const cluster = await scope.cluster({ brokers: 2 })
+      const reading = scope.read(cluster, { groupId: 'g', groupProtocol })
+      await reading.fetches(1)
+      cluster.moveCoordinator('g')
+      await reading.consumer.close()
+      expect(cluster.describeGroup('g').members).toEqual([])
+    },
+  )
+
   test('commits without membership follow a coordinator that moves and is still loading', async ({ scope }) => {
     const cluster = await scope.cluster({ brokers: 3 })
     cluster.produce('t', numbered(0, 4))
