@@ -195,8 +195,8 @@ export class Member {
   /** A lost farewell holds the group up for a session. Only the last one is repeated: another could overtake a rejoin. */
   #sayFarewell(request: Request): Promise<unknown> {
     const attempt = (): Promise<Answer> => this.#transport.perform(request, (body) => body)
-    return attempt().catch(
-      (error: unknown) => this.#leaving && isRetriable(error) && persist(attempt, this.#cluster.signal),
+    return attempt().catch((error: unknown) =>
+      this.#leaving && isRetriable(error) ? persist(attempt, this.#cluster.signal) : undefined,
     )
   }
 
