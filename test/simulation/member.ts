@@ -40,6 +40,10 @@ export class Member {
     })
   }
 
+  get ownsAny(): boolean {
+    return Boolean(this.#application?.consumer.assignment().length)
+  }
+
   get health(): string {
     return `${this.name}: ${this.#application?.consumer.health().reason}`
   }

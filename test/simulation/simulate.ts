@@ -38,6 +38,7 @@ class Simulation {
     for (const [topic, partitions] of Object.entries(scenario.topics)) cluster.createTopic(topic, { partitions })
     this.#recordCommits()
     this.#recordDeadLetters()
+    this.#recordEvictions()
     for (let backlog = random.int(0, 4); backlog > 0; backlog--) this.#writer.step()
     for (let step = 0; step < scenario.steps; step++) {
       this.#fillSeats(0.4)
@@ -71,6 +72,18 @@ class Simulation {
         this.#setBack ||= offset < (known.get(partition) ?? 0n)
         known.set(partition, offset)
         events.push({ at: world.now, member: call.clientId, type: 'stored', partition, offset: Number(offset) })
+      }
+    })
+  }
+
+  /** A member that is cut off may close without ever learning that the group has thrown it out. */
+  #recordEvictions(): void {
+    const { cluster } = this.#stage
+    // Every new owner asks for the offsets first.
+    cluster.intercept('OffsetFetch', () => {
+      const present = cluster.describeGroup(GROUP).members.map(({ clientId }) => clientId)
+      for (const member of this.#live()) {
+        if (member.ownsAny && !present.includes(member.name)) member.tell({ type: 'excuse', excuse: 'expired' })
       }
     })
   }

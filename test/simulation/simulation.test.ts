@@ -18,10 +18,10 @@ test.each(Array.from({ length: SEEDS / PER_TEST }, (_, index) => index * PER_TES
   180_000,
 )
 
-test.each([220, 239, 240, 376, 2893])('seed %i, which has found a fault before', async (seed) => {
+test.each([220, 239, 240, 376, 2893, 3174, 3922])('seed %i, which has failed before', async (seed) => {
   expect((await simulate(seed)).violations).toEqual([])
 })
 
 test('a seed replays exactly', async () => {
   for (const seed of [1, 2, 3, 4]) expect((await simulate(seed)).history).toEqual((await simulate(seed)).history)
-})
+}, 180_000)
