@@ -37,7 +37,7 @@ export class Progress {
   }
 
   #totals(): string {
-    const size = this.#bytes < 1e6 ? `${(this.#bytes / 1e3).toFixed(1)} kB` : `${(this.#bytes / 1e6).toFixed(1)} MB`
+    const size = this.#bytes < 1e6 ? `${this.#bytes.toLocaleString('en-US')} B` : `${(this.#bytes / 1e6).toFixed(1)} MB`
     return `${this.#records.toLocaleString('en-US')} ${this.#records === 1 ? 'record' : 'records'}, ${size}`
   }
 

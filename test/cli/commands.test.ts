@@ -108,9 +108,10 @@ describe('consume', () => {
       expect(bytes).toBeLessThan(5e6)
     })
 
-    test('that is slow, nothing is lost or overwritten', async () => {
+    test.each(['', '2>&1'])('that is slow, nothing is lost or overwritten %s', async (redirection) => {
+      const args = ['-c', `exec "$@" ${redirection}`, 'sh', process.execPath, MAIN, ...consume(topic, '--until', 'end')]
       const chunks: Buffer[] = []
-      for await (const chunk of launch(consume(topic, '--until', 'end')).stdout) {
+      for await (const chunk of spawn('sh', args, { env: environment() }).stdout) {
         chunks.push(chunk)
         await new Promise((resolve) => setTimeout(resolve, 1))
       }
