@@ -1,7 +1,7 @@
-import type { Cluster } from '../cluster/index.ts'
+import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { OdradekError } from '../errors.ts'
 import type { Landmark, OffsetFinder, Position } from '../fetch/index.ts'
-import type { GroupOffsets, Member } from '../group/index.ts'
+import { describeGroup, type GroupOffsets, type Member } from '../group/index.ts'
 import { partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
 import { backoffMs, sleep } from '../time.ts'
 import type { Commits } from './commits.ts'
@@ -13,6 +13,7 @@ export interface StartsHost {
   readonly finder: OffsetFinder
   readonly offsets: GroupOffsets | undefined
   readonly commits: Commits | undefined
+  readonly coordinator: Coordinator | undefined
   readonly member: Member | undefined
   fail(error: unknown): void
   /** A partition has got its position. */
@@ -35,12 +36,14 @@ export class Starts {
   /** Notes where `from` lies in partitions that have just been subscribed to. Resolves when all are known. */
   async subscribed(partitions: readonly TopicPartition[]): Promise<void> {
     const { cluster, finder } = this.#host
-    const found = partitions.map((tp) => {
-      const from = this.fromOf(tp.topic)
-      if (from === 'earliest') return Promise.resolve(undefined)
+    const later = partitions.filter(({ topic }) => this.fromOf(topic) !== 'earliest')
+    const lastStarted = this.#lastStartedByOthers(later)
+    const found = later.map((tp) => {
       const topicId = cluster.metadata.topic(tp.topic)?.id ?? ''
       const known = this.#atSubscription.get(tp.topic) ?? { topicId, offsets: new Map() }
-      const offset = finder.find(tp, from)
+      const offset = Promise.all([finder.find(tp, this.fromOf(tp.topic)), lastStarted]).then(([at, last]) => {
+        return tp.partition > (last.get(tp.topic) ?? Infinity) ? undefined : at
+      })
       this.#atSubscription.set(tp.topic, known)
       known.offsets.set(tp.partition, offset)
       return offset
@@ -77,6 +80,26 @@ export class Starts {
       }
     }
     await Promise.all(starting)
+  }
+
+  /**
+   * The highest partition of each topic that a running group has a commit for. Those above it were added after the
+   * group subscribed, though before this member did, and its members have yet to notice them.
+   */
+  async #lastStartedByOthers(partitions: readonly TopicPartition[]): Promise<Map<string, number>> {
+    const { cluster, coordinator, member, offsets } = this.#host
+    const last = new Map<string, number>()
+    if (!coordinator || !member || !offsets || partitions.length === 0) return last
+    const [{ members }, stored] = await Promise.all([
+      describeGroup(coordinator, member.options.groupId, cluster.signal).catch((error: unknown) => {
+        if (error instanceof OdradekError && error.code === 'UNSUPPORTED_VERSION') return { members: [] }
+        throw error
+      }),
+      offsets.fetch(partitions),
+    ])
+    if (members.every(({ memberId }) => memberId === member.info.memberId)) return last
+    for (const { topic, partition } of stored) last.set(topic, Math.max(partition, last.get(topic) ?? 0))
+    return last
   }
 
   async #startWithoutCommit(partition: Partition): Promise<void> {

@@ -34,6 +34,23 @@ describe('from', () => {
     expect(offsetsOf(await collect(member({ from, until: 'end' })))).toEqual(range(start, 12))
   })
 
+  test.each(['classic', 'consumer'] as const)(
+    "'latest' starts a partition at its beginning if it was added just before a %s member joined a running group",
+    async (groupProtocol) => {
+      const { cluster, member } = await setUp({ records: 10 })
+      const options = { from: 'latest', groupProtocol, metadataMaxAgeMs: 600_000 } as const
+      const first = member(options)
+      await first.connect()
+      await waitFor(() => first.health().ready)
+      cluster.addPartitions('orders', 2)
+      cluster.produce('orders', [{ partition: 1, value: 'early' }])
+      const second = member(options)
+      await second.connect()
+      await first.close()
+      expect(await take(second, 1)).toMatchObject([{ partition: 1, offset: 0n }])
+    },
+  )
+
   test("'latest' starts later partitions and topics at their beginning", async () => {
     const { cluster, member, add } = await setUp({ records: 5 })
     const consumer = member({ from: 'latest', topics: ['orders', 'missing', /^audit/] })
