@@ -164,6 +164,8 @@ export class Ownership {
     try {
       await commits?.last(autoCommits ? partitions : [], deadline)
     } catch (error) {
+      // The shutdown has overtaken this revoke. It reports the failed commit, and then releases.
+      if (!deadline && error instanceof OdradekError && error.code === 'CLOSED') return
       this.#host.commitFailed(error, deadline?.aborted)
     }
     const released = partitions.filter((partition) => partition.phase !== 'released')

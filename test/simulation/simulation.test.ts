@@ -18,7 +18,7 @@ test.each(Array.from({ length: SEEDS / PER_TEST }, (_, index) => index * PER_TES
   180_000,
 )
 
-test.each([220, 239, 240, 376, 2893, 3174, 3922])('seed %i, which has failed before', async (seed) => {
+test.each([220, 239, 240, 376, 2231, 2893, 3174, 3922, 4792])('seed %i, which has failed before', async (seed) => {
   expect((await simulate(seed)).violations).toEqual([])
 })
 
