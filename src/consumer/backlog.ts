@@ -1,6 +1,7 @@
 import { OdradekError } from '../errors.ts'
 import type { Budget, Cursor, Position } from '../fetch/index.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
+import { paceCollections } from './ballast.ts'
 import type { Converted, Decoding } from './decoding.ts'
 import type { FailurePolicy } from './failures.ts'
 import { Slice } from './slice.ts'
@@ -113,6 +114,7 @@ export class Backlog {
       if (!(error instanceof OdradekError)) throw error
       return cursor.failHere(error)
     }
+    paceCollections(records.length, bytes)
     bytes = records.length === 0 ? 0 : bytes + records.length * RECORD_OVERHEAD_BYTES
     budget.addDecoded(bytes)
     const raw = inPlace ? undefined : (records as ConsumerRecord[])

@@ -1,5 +1,5 @@
-/** The longest that deliveries run before timers and sockets get a turn. */
-const TURN_MS = 2
+/** The longest that deliveries run before timers and sockets get a turn. A broker stalls while its socket is not read. */
+const TURN_MS = 0.25
 const MAX_STRIDE = 32
 const QUICK_STRIDE_MS = 0.2
 

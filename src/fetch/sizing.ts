@@ -1,5 +1,5 @@
 /** Small responses are decoded while they are still in cache, so this is all that a near broker is asked for. */
-const MIN_WINDOW_BYTES = 1536 * 1024
+const MIN_WINDOW_BYTES = 1024 * 1024
 /** A response should last the application this many round trips, so that waiting is a small part of each fetch. */
 const ROUND_TRIPS_PER_WINDOW = 4
 /** The first fetch is small, to bring the first record sooner. */

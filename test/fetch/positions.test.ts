@@ -23,11 +23,13 @@ describe.concurrent('a committed offset', () => {
     const reply = scope.gate()
     let held = false
     const hold = async (call) => {
-      await call.next()
+      // The one to hold is the first for an assignment. Under 'latest', a member also asks before it joins.
+      if (held || first.consumer.assignment().length === 0) return
       held = true
+      await call.next()
       await reply.passed
     }
-    cluster.intercept('OffsetFetch', hold, { times: 1 })
+    cluster.intercept('OffsetFetch', hold)
     const options = { groupId: 'g', groupProtocol, from }
     const first = scope.read(cluster, options)
     await first.until(() => held)
