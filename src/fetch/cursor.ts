@@ -94,6 +94,11 @@ export class Cursor implements TopicPartition {
     return this.#chunks.length > 0
   }
 
+  /** A response has shown that there is more to fetch. */
+  get hasBacklog(): boolean {
+    return this.behind && this.highWatermark > (this.fetched?.offset ?? 0n)
+  }
+
   /** Has a position to fetch from, whether or not it is paused or has room. */
   get active(): boolean {
     const { fetched, endOffset } = this

@@ -10,6 +10,8 @@ import { FetchSizing } from './sizing.ts'
 /** An application that takes this long over a response gets some of every partition buffered, so that none starves. */
 const SLOW_READER_MS = 100
 const MIN_PARTITION_BYTES = 16 * 1024
+/** A broker works through every partition of a fetch, though a few with a backlog fill the response. The rest wait their turn. */
+const MAX_BACKLOGS_PER_FETCH = 24
 const SESSION_ERRORS: readonly number[] = [
   KafkaCode.FETCH_SESSION_ID_NOT_FOUND,
   KafkaCode.INVALID_FETCH_SESSION_EPOCH,
@@ -78,6 +80,7 @@ export class Source implements CursorSource {
 
     const cursors: Cursor[] = []
     const roomBytes = ahead ? 1 : partitionBytes * 2
+    let backlogs = Math.max(MAX_BACKLOGS_PER_FETCH, (2 * windowBytes) / partitionBytes)
     let { maxWaitMs } = settings
     for (const cursor of this.cursors) {
       if (!cursor.active) continue
@@ -85,7 +88,8 @@ export class Source implements CursorSource {
         this.#alarm.by(cursor.retryAt)
         maxWaitMs = Math.min(maxWaitMs, cursor.retryAt - now)
       } else if (!cursor.paused && !cursor.parked && cursor.bufferedBytes < roomBytes) {
-        cursors.push(cursor)
+        if (!cursor.hasBacklog || backlogs-- > 0) cursors.push(cursor)
+        else maxWaitMs = 0
       } else if (cursor.behind) {
         // It will want more, and must not wait out a long poll of idle partitions. The longer it lasts, the longer we poll.
         maxWaitMs = Math.min(maxWaitMs, (now - cursor.filledAt) / 2 + 1)
@@ -152,6 +156,7 @@ export class Source implements CursorSource {
       if (cursor.retryAt > now || cursor.source !== this) continue
       cursor.failures = 0
       cursor.trouble = undefined
+      if (bytes === 0 && !response.throttleTimeMs) cursor.behind = false
     }
     if (bytes > 0) {
       this.#filledAt = now
