@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { asOdradekError, isRetriable, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
@@ -216,5 +215,5 @@ export class Member {
 
 /** Share sessions parse it as one of Kafka's UUIDs. */
 function newMemberId(): string {
-  return randomBytes(16).toString('base64url')
+  return process.getBuiltinModule('node:crypto').randomBytes(16).toString('base64url')
 }

@@ -47,7 +47,16 @@ async function expectToConsume(folder: string) {
 beforeAll(async () => {
   cluster.createTopic('orders')
   cluster.produce('orders', ['tea', 'jam'])
-  const sources = ['src', 'docs', 'package.json', 'package-lock.json', 'tsconfig.json', '.gitignore', 'LICENSE']
+  const sources = [
+    'src',
+    'docs',
+    'package.json',
+    'package-lock.json',
+    'tsconfig.json',
+    'rolldown.config.js',
+    '.gitignore',
+    'LICENSE',
+  ]
   for (const name of [...sources, 'README.md', 'CHANGELOG.md'].filter((each) => existsSync(join(ROOT, each)))) {
     cpSync(join(ROOT, name), join(checkout, name), { recursive: true })
   }
