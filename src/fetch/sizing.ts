@@ -2,6 +2,8 @@
 const MIN_WINDOW_BYTES = 1024 * 1024
 /** A response should last the application this many round trips, so that waiting is a small part of each fetch. */
 const ROUND_TRIPS_PER_WINDOW = 4
+/** A fetch has a fixed cost in CPU too, which large records, being read at a gigabyte a second, would pay too often. */
+const MIN_WINDOW_MS = 2.5
 /** The first fetch is small, to bring the first record sooner. */
 const FIRST_WINDOW_BYTES = 128 * 1024
 const PARTITIONS_PER_RESPONSE = 6
@@ -33,7 +35,10 @@ export class FetchSizing {
     const wanted =
       this.#roundTripMs === Infinity
         ? FIRST_WINDOW_BYTES
-        : Math.max(MIN_WINDOW_BYTES, this.#bytesPerMs * this.#roundTripMs * ROUND_TRIPS_PER_WINDOW)
+        : Math.max(
+            MIN_WINDOW_BYTES,
+            this.#bytesPerMs * Math.max(MIN_WINDOW_MS, this.#roundTripMs * ROUND_TRIPS_PER_WINDOW),
+          )
     return Math.ceil(Math.min(wanted, shareBytes / 3))
   }
 
