@@ -30,8 +30,8 @@ export function settingsFor(row: Row, { client }: Entry): Settings {
 }
 
 export function trailsBy(row: Row, score: number, times: number): boolean {
-  return row.entries.some(({ client }) => {
-    const rival = tuningOf(row)[client]?.score
+  return row.entries.some(({ client, role }) => {
+    const rival = role === 'baseline' ? tuningOf(row)[client]?.score : undefined
     return rival !== undefined && advantage(row.metrics[0], rival, score) > times
   })
 }
