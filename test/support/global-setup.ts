@@ -18,7 +18,10 @@ export default async function setup(project: TestProject): Promise<() => Promise
     const broker = obtainKafka().then((obtained) => (kafka = obtained))
     await Promise.allSettled([agent, broker])
     shareAgent(await agent)
-    project.provide('kafka', { brokers: (await broker).brokers })
+    const shared = await broker
+    // A new broker loads its group coordinator on first use, and kafkajs crashes if it joins meanwhile.
+    await shared.groupOffsets('odradek-coordinator-ready')
+    project.provide('kafka', { brokers: shared.brokers })
   } catch (error) {
     await kafka?.stop()
     if (!(error instanceof MissingToolError)) throw error
