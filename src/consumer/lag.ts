@@ -3,13 +3,14 @@ import { invalidOption, OdradekError, quote } from '../errors.ts'
 import { OffsetFinder } from '../fetch/index.ts'
 import { describeGroup, GroupOffsets } from '../group/index.ts'
 import { comparePartitions, partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import { brokerError, KafkaCode } from '../protocol/index.ts'
+import { KafkaCode } from '../protocol/index.ts'
 import { Alarm, deferred } from '../time.ts'
 import { checkedElsewhere, fields, oneOf, text } from './checks.ts'
 import { createCluster } from './connect.ts'
 import { partitionsOf } from './coverage.ts'
 import { clusterChecks, hints } from './options.ts'
 import { Reporter } from './reporter.ts'
+import { topicRefusal } from './subscription.ts'
 import { selectTopics } from './topics.ts'
 import type { Logger } from './types.ts'
 
@@ -110,10 +111,9 @@ async function readGroupLag(
   cluster.metadata.watch(cluster, [...topics])
   await cluster.metadata.refresh()
   for (const topic of topics) {
-    const errorCode = cluster.metadata.topic(topic)?.errorCode ?? 0
-    const error = errorCode === 0 ? undefined : brokerError(errorCode, `Reading topic ${quote(topic)}`, { topic })
-    if (error && !error.retriable) throw error
-    if (errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION && named.includes(topic)) {
+    const error = topicRefusal(cluster, topic)
+    if (error) throw error
+    if (cluster.metadata.topic(topic)?.errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION && named.includes(topic)) {
       throw new OdradekError('TOPIC_NOT_FOUND', `Topic ${quote(topic)} does not exist. Check "topics"`, { topic })
     }
   }

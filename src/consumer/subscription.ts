@@ -14,6 +14,14 @@ export interface SubscriptionListener {
 /** A missing topic is asked for again this often at least, since somebody is probably creating it. */
 const MISSING_RETRY_MS = 2000
 
+/** Why a topic cannot be read, if waiting will not cure it. */
+export function topicRefusal({ metadata }: Cluster, topic: string): OdradekError | undefined {
+  const errorCode = metadata.topic(topic)?.errorCode ?? 0
+  if (errorCode === 0) return undefined
+  const error = brokerError(errorCode, `Reading topic ${quote(topic)}`, { topic })
+  return error.retriable ? undefined : error
+}
+
 /** Turns names and patterns into the topics to read, and follows them as the cluster changes. */
 export class Subscription {
   /** Names are kept while their topics are missing. Patterns add only topics that exist. */
@@ -67,9 +75,8 @@ export class Subscription {
       if (readable && patterns.some((pattern) => pattern.test(name))) topics.add(name)
     }
     for (const topic of names) {
-      const errorCode = metadata.topic(topic)?.errorCode ?? 0
-      const error = errorCode === 0 ? undefined : brokerError(errorCode, `Reading topic ${quote(topic)}`, { topic })
-      if (error && !error.retriable) return this.#listener.fatal(error)
+      const error = topicRefusal(this.#cluster, topic)
+      if (error) return this.#listener.fatal(error)
     }
     const known = new Set(this.missing)
     this.topics = [...topics].sort()
