@@ -16,7 +16,8 @@ async function eachRecord({ partition, offset }): Promise<void> {
   // Stuck on one record while others go on, and then on all: however late the kill comes, there is work left.
   if ((partition === 0 && offset === BigInt(stuckAt)) || ++handled > 600) await new Promise(() => {})
   await setTimeout(Number(offset % 3n))
-  console.log('done', partition, Number(offset))
+  // Output to a full pipe queues in the process, and would die with it after the record was committed.
+  await new Promise((written) => process.stdout.write(`done ${partition} ${offset}\n`, written))
 }
 
 if (ordering) await consumer.run({ eachRecord, ordering, concurrency: 16 })
