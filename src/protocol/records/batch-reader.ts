@@ -3,7 +3,7 @@ import { AbortedProducers } from './aborted.ts'
 import { BadBatch, corrupt, MAX_INFLATED_BYTES } from './bad-batch.ts'
 import { GzipAhead, isGzipBatch } from './compression/gzip-ahead.ts'
 import { inflate } from './compression/index.ts'
-import { signedCrc32c } from './crc32c.ts'
+import { runEnd, signedCrc32c, verifyRun } from './crc32c.ts'
 import {
   ATTRIBUTES_AT,
   CODEC_MASK,
@@ -44,6 +44,9 @@ export class BatchReader {
   // The next offset is `#nextHigh * 2^32 + #nextLow`: exact, without a bigint for each batch.
   #nextHigh: number
   #nextLow: number
+  // Checksums are verified a run of batches at a time, and singly in a run that fails.
+  #runEnd = 0
+  #runIsIntact = false
   #leaderEpoch = -1
   #sawTransactional = false
 
@@ -180,15 +183,24 @@ export class BatchReader {
   }
 
   #readBatch(fromDelta: number, sink: Sink): number {
-    const region = this.#region
-    const { view } = region
+    const { view } = this.#region
     const at = this.#at
-    if (this.#settings.checkCrc && signedCrc32c(region, at + ATTRIBUTES_AT, this.#end) !== view.getInt32(at + CRC_AT)) {
-      throw corrupt('its checksum does not match')
-    }
+    if (this.#settings.checkCrc && !this.#isIntact()) throw corrupt('its checksum does not match')
     const attributes = view.getInt16(at + ATTRIBUTES_AT)
     if (attributes & (TRANSACTIONAL | CONTROL) && this.#isHidden(attributes)) return this.#end - at
     return this.#decodeRecords(attributes, fromDelta, sink)
+  }
+
+  #isIntact(): boolean {
+    const region = this.#region
+    const at = this.#at
+    if (at >= this.#runEnd) {
+      this.#runEnd = runEnd(region, at)
+      this.#runIsIntact = verifyRun(region, at, this.#runEnd)
+    }
+    return (
+      this.#runIsIntact || signedCrc32c(region, at + ATTRIBUTES_AT, this.#end) === region.view.getInt32(at + CRC_AT)
+    )
   }
 
   #decodeRecords(attributes: number, fromDelta: number, sink: Sink): number {

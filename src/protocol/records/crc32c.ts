@@ -1,3 +1,4 @@
+import { ATTRIBUTES_AT, CRC_AT, entryEnd, isLegacy } from './layout.ts'
 import { Region } from './region.ts'
 
 const POLYNOMIAL = 0x82f63b78
@@ -39,7 +40,10 @@ function lookUp(initial: number, view: DataView, start: number, end: number): nu
 // That shrinks any message to its last 209 words, at five XORs a word and no table.
 const KEPT_WORDS = 209
 const KEPT_BYTES = KEPT_WORDS * 8
-const CHUNK_WORDS = 2048
+const CHUNK_WORDS = 16_384
+const CHUNK_BYTES = CHUNK_WORDS * 8
+/** A message longer than the chunk goes through it in steps that fit the fastest cache. */
+const STEP_WORDS = 2048
 const FOLD_FROM_BYTES = 3072
 
 /** The last `KEPT_WORDS` words that were dropped, then the chunk in hand. V8 compiles XORs on it to machine words. */
@@ -57,14 +61,13 @@ const LAG_195 = lagged(195)
 const LAG_209 = lagged(209)
 
 /**
- * Folds `count` words of the chunk or, given 0, the kept words.
+ * Folds `count` words of the chunk, a multiple of four, or, given 0, the kept words.
  *
  * Do not split this function. It must be too long to inline: Node 24's mid-tier compiler would copy a short one into
  * its caller and allocate a bigint for each XOR there, which makes the checksum thirty times slower.
  */
 function foldChunk(count: number): void {
   let i = 0
-  // Up to three words too many are folded, which nothing reads.
   for (const end = count | 0; i < end; i++) {
     CHUNK[i] = CHUNK[i]! ^ LAG_65[i]! ^ LAG_155[i]! ^ LAG_170[i]! ^ LAG_195[i]! ^ LAG_209[i]!
     i++
@@ -83,21 +86,66 @@ function foldChunk(count: number): void {
   for (; i < 209; i++) CHUNK[i] = CHUNK[i]! ^ LAG_209[i]!
 }
 
-function fold(region: Region, start: number, end: number): number {
+function clearWindow(): void {
   WORD_BYTES.fill(0, 0, KEPT_BYTES)
   // The checksum's initial value. The first word of the window reaches the first word of the message and no other.
   WORD_VIEW.setInt32(0, -1)
+}
+
+/** The remainder of a message whose last `length` bytes, `KEPT_BYTES` at least, are the chunk. */
+function finish(length: number): number {
+  const count = ((length >>> 3) - KEPT_WORDS) & ~3
+  const rest = length - count * 8
+  if (count > 0) foldChunk(count)
+  WORD_BYTES.copyWithin(0, count * 8, KEPT_BYTES + length)
+  foldChunk(0)
+  return lookUp(0, WORD_VIEW, KEPT_BYTES, KEPT_BYTES + rest)
+}
+
+function fold(region: Region, start: number, end: number): number {
+  clearWindow()
   let at = start
-  for (let left = ((end - start) >>> 3) - KEPT_WORDS; left > 0; left -= CHUNK_WORDS) {
-    const count = Math.min(left, CHUNK_WORDS)
-    WORD_BYTES.set(region.slice(at, at + count * 8), KEPT_BYTES)
-    foldChunk(count)
-    WORDS.copyWithin(0, count, count + KEPT_WORDS)
-    at += count * 8
+  for (; end - at > CHUNK_BYTES; at += STEP_WORDS * 8) {
+    WORD_BYTES.set(region.slice(at, at + STEP_WORDS * 8), KEPT_BYTES)
+    foldChunk(STEP_WORDS)
+    WORDS.copyWithin(0, STEP_WORDS, STEP_WORDS + KEPT_WORDS)
   }
   WORD_BYTES.set(region.slice(at, end), KEPT_BYTES)
-  foldChunk(0)
-  return lookUp(0, WORD_VIEW, KEPT_BYTES, KEPT_BYTES + end - at)
+  return finish(end - at)
+}
+
+/** The end of the longest run of whole batches from `start` that `verifyRun` can take. */
+export function runEnd({ view, bytes }: Region, start: number): number {
+  const limit = Math.min(bytes.length, start + CHUNK_BYTES)
+  let at = start
+  for (let end = entryEnd(view, at, limit); end >= 0 && !isLegacy(view, at); end = entryEnd(view, at, limit)) at = end
+  return at
+}
+
+/**
+ * Checks consecutive batches as one message, which leaves one remainder to look up and lets small batches be folded.
+ * False if any is damaged, or if they are too few for this to pay: then each needs its own check.
+ *
+ * A message followed by its own remainder leaves zero. So each batch's unchecked head is replaced by the remainder that
+ * the batch before it claims, and the run ends on the last batch's checksum if all claims are true. Damage to one batch
+ * shows exactly when its own check would show it, and damage to several cancels out once in 2^32 times.
+ */
+export function verifyRun(region: Region, start: number, end: number): boolean {
+  if (end - start < FOLD_FROM_BYTES) return false
+  const { view } = region
+  const first = start + ATTRIBUTES_AT
+  clearWindow()
+  WORD_BYTES.set(region.slice(first, end), KEPT_BYTES)
+  let claimed = ~view.getInt32(start + CRC_AT)
+  for (let at = entryEnd(view, start, end); at < end; at = entryEnd(view, at, end)) {
+    const head = KEPT_BYTES + at - first
+    WORD_VIEW.setInt32(head, claimed, true)
+    for (let i = 4; i < ATTRIBUTES_AT; i += 4) WORD_VIEW.setInt32(head + i, 0)
+    // The initial value again.
+    WORD_VIEW.setInt32(head + ATTRIBUTES_AT, ~view.getInt32(at + ATTRIBUTES_AT))
+    claimed = ~view.getInt32(at + CRC_AT)
+  }
+  return finish(end - first) === claimed
 }
 
 /** The checksum as a signed integer, which V8 never has to box. */

@@ -138,7 +138,7 @@ export function decodeRecords(
     }
     if (cursor.at !== recordEnd) throw corrupt('the fields of a record do not add up to its length')
     if (delta < fromDelta) continue
-    out.push({
+    out[out.length] = {
       topic,
       partition,
       offset: BigInt.asIntN(64, baseOffset + BigInt(delta)),
@@ -157,7 +157,7 @@ export function decodeRecords(
             ? value(bytes, valueAt, valueAt + valueLength, text)
             : new View(memory, byteOffset + valueAt, valueLength),
       headers,
-    })
+    }
   }
   if (recordEnd !== end) throw corrupt('bytes are left over after its last record')
 }
