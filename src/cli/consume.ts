@@ -1,12 +1,14 @@
 import { Consumer } from '../consumer/consumer.ts'
+import { sliced } from '../consumer/deserializers.ts'
 import type { ConsumerOptions } from '../consumer/types.ts'
 import { quote } from '../errors.ts'
 import { connectionOptions } from './connection.ts'
 import { COMMON_FLAGS, choice, type Flags, parseFlags } from './flags.ts'
-import { FORMAT_NAMES, type Format, formatNamed, Page } from './formats.ts'
+import { FORMAT_NAMES, formatNamed } from './formats.ts'
 import { CONSUME_HELP } from './help.ts'
 import { logger, usageError } from './messages.ts'
 import type { Output } from './output.ts'
+import { print } from './print.ts'
 import { Progress } from './progress.ts'
 import { gatherSettings } from './settings.ts'
 import { parseTime } from './times.ts'
@@ -21,22 +23,12 @@ const FLAGS = {
   quiet: { type: 'boolean', short: 'q' },
 } as const
 
-const RECORDS_PER_WRITE = 1000
-
-interface Job {
-  consumer: Consumer
-  output: Output
-  format: Format
-  limit: number
-  commits: boolean
-  progress: Progress | undefined
-}
-
 export async function consume(args: string[], output: Output, signal: AbortSignal): Promise<void> {
   const flags = parseFlags('consume', args, FLAGS)
   if (flags.help) return output.show(CONSUME_HELP)
   if (!flags.topic) throw usageError('Name a topic with -t. See odradek consume --help')
-  const format = formatNamed(choice('--format', flags.format ?? 'value', FORMAT_NAMES), output.isTerminal)
+  const formatName = choice('--format', flags.format ?? 'value', FORMAT_NAMES)
+  const format = formatNamed(formatName, output.isTerminal)
   const limit = flags.count === undefined ? Infinity : parseCount(flags.count)
   const consumer = new Consumer({
     ...parseRange(flags),
@@ -45,8 +37,12 @@ export async function consume(args: string[], output: Output, signal: AbortSigna
     ...(flags.group === undefined ? {} : { groupId: flags.group }),
     topics: flags.topic,
     logger,
+    // Keys that are not printed need no Buffer.
+    ...(formatName === 'value' ? { deserializers: { key: sliced<Buffer>(() => null) } } : {}),
     signal,
   })
+  // `print` copies what it needs of each record before it polls again.
+  Consumer.engineOf(consumer).reuseResponses()
   const bounded = flags.until !== undefined || limit < Infinity
   const progress = bounded && process.stderr.isTTY && !flags.quiet ? new Progress(consumer, limit) : undefined
   let complete = false
@@ -56,28 +52,6 @@ export async function consume(args: string[], output: Output, signal: AbortSigna
     progress?.end(complete && !signal.aborted)
     await consumer.close()
   }
-}
-
-/** False if the output took no more. A poll marks the one before it as done, so in a group it waits for the write. */
-async function print({ consumer, output, format, limit, commits, progress }: Job): Promise<boolean> {
-  // One page is filled while the other is written.
-  const pages = [new Page(format), new Page(format)]
-  let writing = Promise.resolve(true)
-  for (let left = limit; !consumer.isClosed; ) {
-    if (left === 0) consumer.stop()
-    const records = await consumer.poll(Infinity, { maxRecords: Math.min(left, RECORDS_PER_WRITE) || 1 })
-    if (records.length === 0) continue
-    const bytes = (pages.reverse()[0] as Page).fill(records)
-    if (!(await writing)) return false
-    if (output.isTerminal) progress?.clear()
-    writing = output.write(bytes)
-    if (commits && !(await writing)) return false
-    // No record may follow, and then nothing else would notice a failed write.
-    if (!commits) writing.then((open) => open || consumer.stop()).catch(() => consumer.stop())
-    left -= records.length
-    progress?.add(records.length, bytes.length)
-  }
-  return writing
 }
 
 function parseCount(text: string): number {

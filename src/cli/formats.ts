@@ -7,8 +7,6 @@ export type Format = (record: ConsumerRecord) => Buffer | string
 
 export const FORMAT_NAMES = ['value', 'json', 'pretty'] as const
 
-const NEWLINE = 10
-const FIRST_BUFFER_BYTES = 2 ** 20
 /** Escaping can make text six times as long, and a string has a limit. */
 const MAX_TEXT_BYTES = 64 * 2 ** 20
 const SHOWN_BYTES = 256
@@ -49,33 +47,4 @@ function asPretty({ topic, partition, offset, timestamp, key, value, headers }: 
   if (key !== null) title.push(`key ${shown(key, quote)}`)
   for (const header of headers) title.push(`${printable(header.key)}=${shown(header.value, quote)}`)
   return `${title.join('  ')}\n  ${shown(value, (text) => text.split(/\r?\n/).map(printable).join('\n  '))}`
-}
-
-/** Lays records out as lines in one buffer, which the next call overwrites. */
-export class Page {
-  readonly #format: Format
-  #buffer = Buffer.allocUnsafeSlow(FIRST_BUFFER_BYTES)
-
-  constructor(format: Format) {
-    this.#format = format
-  }
-
-  fill(records: readonly ConsumerRecord[]): Buffer {
-    let buffer = this.#buffer
-    let end = 0
-    for (const record of records) {
-      const line = this.#format(record)
-      const needed = end + (typeof line === 'string' ? Buffer.byteLength(line) : line.length) + 1
-      if (needed > buffer.length) {
-        this.#buffer = Buffer.allocUnsafeSlow(Math.max(needed, 2 * buffer.length))
-        buffer.copy(this.#buffer, 0, 0, end)
-        buffer = this.#buffer
-      }
-      if (typeof line === 'string') buffer.write(line, end)
-      else buffer.set(line, end)
-      buffer[needed - 1] = NEWLINE
-      end = needed
-    }
-    return buffer.subarray(0, end)
-  }
 }

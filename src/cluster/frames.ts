@@ -6,7 +6,9 @@ const HEAD_BYTES = 8
 export interface FrameListener {
   /** Sees the size, and then the correlation id too, before anything is allocated. False stops the reader for good. */
   accept(size: number, correlationId: number | undefined): boolean
-  /** `frame` excludes the size, is the whole of its `ArrayBuffer`, and is never written to again. */
+  /** Memory for the frame that was just accepted. By default it is fresh, and the whole of its `ArrayBuffer`. */
+  allocate?(size: number): Buffer | undefined
+  /** `frame` excludes the size. The reader never writes to it again. */
   frame(frame: Buffer): void
 }
 
@@ -61,7 +63,7 @@ export class FrameReader {
     this.#stopped = !this.#listener.accept(size, correlationId)
     if (this.#stopped || correlationId === undefined) return
     // Not from the shared pool, which a kept record would pin.
-    this.#frame = Buffer.allocUnsafeSlow(size)
+    this.#frame = this.#listener.allocate?.(size) ?? Buffer.allocUnsafeSlow(size)
     this.#filled = 0
     this.#advance(this.#frame, this.#head.copy(this.#frame, 0, SIZE_BYTES))
   }

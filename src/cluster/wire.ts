@@ -27,6 +27,8 @@ export interface SendOptions {
   maxVersion?: number
   /** Called when the response begins to arrive, with the time since the request was written. */
   onFirstByte?: (elapsedMs: number) => void
+  /** Gives the memory that the response is read into. @internal */
+  allocate?: ((size: number) => Buffer) | undefined
 }
 
 export interface Sender {
@@ -41,6 +43,7 @@ interface Pending {
   correlationId: number
   sentAt: number
   onFirstByte: SendOptions['onFirstByte']
+  allocate: SendOptions['allocate']
   cancelDeadline: (() => void) | undefined
   resolve(body: never): void
   reject(error: unknown): void
@@ -64,6 +67,7 @@ export class Wire {
   readonly #pending: Pending[] = []
   readonly #frames = new FrameReader({
     accept: (size, correlationId) => this.#accept(size, correlationId),
+    allocate: (size) => this.#pending[0]?.allocate?.(size),
     frame: (frame) => this.#answer(frame),
   })
   /** Requests made before the socket could take them. */
@@ -99,7 +103,7 @@ export class Wire {
     api: A,
     version: number,
     body: RequestInput<A>,
-    { timeoutMs, onFirstByte }: SendOptions = {},
+    { timeoutMs, onFirstByte, allocate }: SendOptions = {},
   ): Promise<ResponseOf<A>> {
     return new Promise((resolve, reject) => {
       const bytes = this.#encode(api, version, body)
@@ -111,6 +115,7 @@ export class Wire {
         correlationId,
         sentAt,
         onFirstByte,
+        allocate,
         cancelDeadline: undefined,
         resolve,
         reject,

@@ -40,6 +40,10 @@ export class Backlog {
     this.#context = context
   }
 
+  get records(): number {
+    return this.#records
+  }
+
   get head(): Slice | undefined {
     return this.#slices[0]
   }
@@ -114,7 +118,7 @@ export class Backlog {
       if (!(error instanceof OdradekError)) throw error
       return cursor.failHere(error)
     }
-    paceCollections(records.length, bytes)
+    if (!budget.pool) paceCollections(records.length, bytes)
     bytes = records.length === 0 ? 0 : bytes + records.length * RECORD_OVERHEAD_BYTES
     budget.addDecoded(bytes)
     const raw = inPlace ? undefined : (records as ConsumerRecord[])

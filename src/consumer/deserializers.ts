@@ -26,7 +26,7 @@ export interface StandardSchema<T> {
 /** The built-in deserializers that can work straight on a batch's bytes. Bytes need no slicer. */
 export const slicers = new WeakMap<Deserializer<unknown>, Slicer | undefined>()
 
-function sliced<T>(slicer: Slicer | undefined): (bytes: Buffer) => T {
+export function sliced<T>(slicer: Slicer | undefined): (bytes: Buffer) => T {
   const deserializer = (bytes: Buffer): T => (slicer ? slicer(bytes, 0, bytes.length) : bytes) as T
   slicers.set(deserializer, slicer)
   return deserializer

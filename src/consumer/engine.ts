@@ -1,6 +1,6 @@
 import { type Cluster, Coordinator } from '../cluster/index.ts'
 import { asOdradekError, OdradekError } from '../errors.ts'
-import { type Budget, Fetcher, type Gap, type OffsetFinder } from '../fetch/index.ts'
+import { type Budget, Fetcher, FramePool, type Gap, type OffsetFinder } from '../fetch/index.ts'
 import { GroupOffsets, Member } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { closedError } from '../time.ts'
@@ -141,6 +141,11 @@ export class Engine implements OwnershipHost {
     for (const { backlog } of this.ownership.partitions) if (backlog.head) backlog.rewind()
   }
 
+  /** From now on, a record's bytes may be overwritten once it is done. */
+  reuseResponses(): void {
+    this.budget.pool = new FramePool()
+  }
+
   stats(): Stats {
     const { feed, budget, commits, retries, failures, ownership } = this
     const { skipped, deadLettered } = failures
@@ -157,6 +162,7 @@ export class Engine implements OwnershipHost {
   }
 
   progressed(partition: Partition): void {
+    partition.cursor.keepLast(partition.backlog.records + partition.progress.openRecords)
     this.intake.bounds?.progressed(partition)
     this.lifecycle.changed()
   }

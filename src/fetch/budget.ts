@@ -1,3 +1,5 @@
+import type { FramePool } from './frame-pool.ts'
+
 /** The bytes of one fetch response. They stay in memory until the last of its chunks has been read. */
 export class Frame {
   readonly chunks: FramedChunk[] = []
@@ -29,6 +31,7 @@ export class Budget {
   exhausted = false
   /** Called when room is made while `exhausted`. */
   onRoom: () => void = () => {}
+  pool: FramePool | undefined
   // Arrays, not sets: V8 chains a set's discarded tables, and they would keep old responses alive until a full collection.
   readonly #frames: Frame[] = []
   readonly #inflating: FramedChunk[] = []

@@ -76,6 +76,9 @@ export class Cursor implements TopicPartition {
   readonly #budget: Budget
   readonly #moved: (cursor: Cursor) => void
   #inflating: Chunk | undefined
+  #recordsRead = 0
+  /** Pooled bytes that have been read, each with `#recordsRead` at its end. */
+  #lent: { bytes: Buffer; recordsRead: number }[] = []
 
   constructor(
     { topic, partition }: TopicPartition,
@@ -121,6 +124,7 @@ export class Cursor implements TopicPartition {
     this.retryAt = 0
     this.checkEpoch()
     while (this.hasChunks) this.#shift()
+    this.#lent = []
     this.#moved(this)
   }
 
@@ -140,6 +144,7 @@ export class Cursor implements TopicPartition {
   push(chunk: Chunk, fetched: Position): void {
     this.#chunks.push(chunk)
     this.#budget.add(chunk)
+    this.#budget.pool?.borrow(chunk.bytes)
     this.#count(chunk.bytes.length + CHUNK_OVERHEAD_BYTES)
     this.fetched = fetched
     this.sought = false
@@ -164,7 +169,7 @@ export class Cursor implements TopicPartition {
     return false
   }
 
-  /** Decodes the next batches of one leader epoch into `out`, and gives their inflated size. Needs `hasChunks`. */
+  /** Decodes the next batches of one leader epoch into the empty `out`, and gives their inflated size. Needs `hasChunks`. */
   read(
     out: ConsumerRecord<unknown, unknown>[],
     maxRecords: number,
@@ -172,7 +177,8 @@ export class Cursor implements TopicPartition {
     key?: Slicer,
     value?: Slicer,
   ): number {
-    const { reader } = this.#chunks[0] as Chunk
+    const chunk = this.#chunks[0] as Chunk
+    const { reader } = chunk
     this.readAt = performance.now()
     const bytes = reader.read(out, maxRecords, maxBytes, key, value)
     const position = { offset: reader.nextOffset, leaderEpoch: reader.leaderEpoch }
@@ -184,11 +190,21 @@ export class Cursor implements TopicPartition {
     }
     // Batches that end before the position say nothing about its epoch.
     if (position.offset !== this.position?.offset) this.position = position
+    this.#recordsRead += out.length
     if (reader.done) {
+      if (this.#budget.pool) this.#lent.push({ bytes: chunk.bytes, recordsRead: this.#recordsRead })
       this.#shift()
       this.source?.poke()
     }
     return bytes
+  }
+
+  /** Of the records read, only the last `count` are still in use. Offsets would not do, as they can jump back. */
+  keepLast(count: number): void {
+    for (let lent = this.#lent[0]; lent && lent.recordsRead <= this.#recordsRead - count; lent = this.#lent[0]) {
+      this.#lent.shift()
+      this.#budget.pool?.giveBack(lent.bytes)
+    }
   }
 
   /** Stops at the read position. `error` is the next thing that the reader meets. */

@@ -4,6 +4,8 @@ const MIN_WINDOW_BYTES = 1024 * 1024
 const ROUND_TRIPS_PER_WINDOW = 4
 /** A fetch has a fixed cost in CPU too, which large records, being read at a gigabyte a second, would pay too often. */
 const MIN_WINDOW_MS = 2.5
+/** Without fresh memory to pay for, large responses are cheapest. A fast reader stays at the cap, so they fit each other. */
+const POOLED_WINDOW_MS = 50
 /** The first fetch is small, to bring the first record sooner. */
 const FIRST_WINDOW_BYTES = 128 * 1024
 const PARTITIONS_PER_RESPONSE = 6
@@ -31,15 +33,12 @@ export class FetchSizing {
   }
 
   /** The size of a response. A broker's share of the budget holds three: one in flight, one waiting, one being read. */
-  windowBytes(shareBytes: number): number {
+  windowBytes(shareBytes: number, pooled: boolean): number {
+    const ms = Math.max(pooled ? POOLED_WINDOW_MS : MIN_WINDOW_MS, this.#roundTripMs * ROUND_TRIPS_PER_WINDOW)
     const wanted =
-      this.#roundTripMs === Infinity
-        ? FIRST_WINDOW_BYTES
-        : Math.max(
-            MIN_WINDOW_BYTES,
-            this.#bytesPerMs * Math.max(MIN_WINDOW_MS, this.#roundTripMs * ROUND_TRIPS_PER_WINDOW),
-          )
-    return Math.ceil(Math.min(wanted, shareBytes / 3))
+      this.#roundTripMs === Infinity ? FIRST_WINDOW_BYTES : Math.max(MIN_WINDOW_BYTES, this.#bytesPerMs * ms)
+    // Pooled memory has headroom, which counts too.
+    return Math.ceil(Math.min(wanted, shareBytes / (pooled ? 4 : 3)))
   }
 
   partitionBytes(windowBytes: number, partitionsBehind: number): number {

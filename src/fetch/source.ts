@@ -51,7 +51,10 @@ export class Source implements CursorSource {
     const { budget, observer, settings, shareBytes, hungry } = this.#context
     const now = performance.now()
     if (now < this.#retryAt) return this.#alarm.by(this.#retryAt)
-    const windowBytes = Math.min(this.#sizing.windowBytes(shareBytes), settings.maxFetchBytes)
+    const windowBytes = Math.min(
+      this.#sizing.windowBytes(shareBytes, budget.pool !== undefined),
+      settings.maxFetchBytes,
+    )
     const ahead = this.bufferedBytes >= windowBytes * 1.5
     if (ahead && !hungry && now < this.#filledAt + SLOW_READER_MS) {
       return this.#alarm.by(this.#filledAt + SLOW_READER_MS)
@@ -112,6 +115,7 @@ export class Source implements CursorSource {
     const options = {
       timeoutMs: cluster.requestTimeoutMs + maxWaitMs,
       maxVersion: this.#session.maxVersion,
+      allocate: budget.pool?.allocate,
       onFirstByte: (ms: number): void => {
         firstByteMs = ms
       },

@@ -28,6 +28,20 @@ describeKafka('the command line', (kafka) => {
       expect(ours.stdout.length).toBeGreaterThan(6_900_000)
       expect(ours.stdout.equals(theirs.stdout)).toBe(true)
     })
+
+    test('consume prints the same lines of a topic large enough that its memory is used again', async () => {
+      const topic = unique('cli')
+      await kafka.createTopic(topic, { partitions: 4 })
+      await kafka.fill(topic, { count: 40_000, valueBytes: 2500 })
+      const source = ['-b', kafka.brokers, '-t', topic]
+      const [ours, theirs] = await Promise.all([
+        odradek(['consume', ...source, '--until', 'end']),
+        promisify(execFile)('kcat', ['-C', '-q', '-e', ...source], { maxBuffer: Infinity }),
+      ])
+      const expected = new Set(theirs.stdout.trimEnd().split('\n'))
+      expect([ours.code, ours.lines.length, expected.size]).toEqual([0, 40_000, 40_000])
+      expect(ours.lines.filter((line) => !expected.delete(line)).length).toBe(0)
+    })
   })
 
   test("lag agrees with Java's admin client, while a member reads and after its Ctrl-C", async () => {

@@ -1,6 +1,7 @@
 import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs'
+import { encodeBatch } from 'odradek/protocol'
 import { startCluster } from 'odradek/testing'
 import { afterAll, describe, expect, test } from 'vitest'
 import { describeUnless, unique, watch } from '../support/index.ts'
@@ -83,6 +84,27 @@ describe('consume', () => {
     running.child.kill('SIGINT')
     expect((await running.exited).signal).toBe('SIGINT')
     expect([running.stderr, committed(group), members(group)]).toEqual(['', 2, 0])
+  })
+
+  test('a record is printed without waiting for others', async () => {
+    const topic = topicOf(['first'])
+    const running = start(consume(topic))
+    await running.waitForLine('first')
+    cluster.produce(topic, ['second'])
+    await running.waitForLine('second')
+  })
+
+  test.each([999, 1000, 1001, 2500])('-n %i prints just that many', async (count) => {
+    const values = numbered(3000)
+    const { lines } = await odradek(consume(topicOf(values), '-n', `${count}`))
+    expect(lines).toEqual(values.slice(0, count))
+  })
+
+  test('the records before a corrupt batch are printed', async () => {
+    const topic = topicOf(['a', 'b'])
+    cluster.appendRaw(topic, 0, encodeBatch({ records: [{ value: Buffer.from('c') }] }).fill(0, 17, 21))
+    const { lines, code, stderr } = await odradek(consume(topic))
+    expect([lines, code, stderr]).toEqual([['a', 'b'], 1, expect.stringContaining('checksum')])
   })
 
   describe('into a pipe', () => {
