@@ -133,11 +133,16 @@ export class Source implements CursorSource {
     budget.unreserve(maxBytes)
     if (this.#closed) return
     const filled = response ? this.#answered(cursors, response, sentAt, firstByteMs) : []
-    this.#busy = false
-    // The next request leaves before any record is decoded.
-    budget.offerRoom()
-    this.poke()
+    // With a backlog, the next request leaves before any record is decoded. At the end of the log, records go first.
+    if (filled.length === 0 || filled.some((cursor) => cursor.behind)) this.#fetchAgain()
+    else setImmediate(this.#fetchAgain)
     for (const cursor of filled) cursor.owner.readable()
+  }
+
+  readonly #fetchAgain = (): void => {
+    this.#busy = false
+    this.#context.budget.offerRoom()
+    this.poke()
   }
 
   #answered(cursors: Cursor[], response: ResponseOf<typeof Fetch>, sentAt: number, firstByteMs: number): Cursor[] {
