@@ -72,7 +72,7 @@ export class Bounds {
       if (partition.phase !== 'released' && !isFinished(partition)) {
         if (!endsEarly(partition)) return this.#checkLater()
         this.#asking = true
-        return void this.#lowerEnd(partition).catch(this.#host.fail)
+        return void this.#lowerOwnEnd(partition).catch(this.#host.fail)
       }
       this.#unfinished.delete(partition)
     }
@@ -91,10 +91,17 @@ export class Bounds {
   }
 
   /** The log may have been cut back or replaced, and then the end that was taken would never come. */
-  async #lowerEnd({ cursor, key }: Partition): Promise<void> {
-    const end = await this.#host.finder.find(cursor, 'latest')
-    const taken = this.#ends.get(key)
-    if (taken && end !== undefined && end < taken.end) cursor.endOffset = taken.end = end
+  async #lowerEnd(tp: TopicPartition): Promise<void> {
+    const end = await this.#host.finder.find(tp, 'latest')
+    const taken = this.#ends.get(partitionKey(tp))
+    if (!taken || end === undefined || end >= taken.end) return
+    taken.end = end
+    const owned = this.#host.ownership.get(tp)
+    if (owned) owned.cursor.endOffset = end
+  }
+
+  async #lowerOwnEnd(partition: Partition): Promise<void> {
+    await this.#lowerEnd(partition)
     this.#asking = false
     this.#checkLater()
   }
@@ -107,7 +114,9 @@ export class Bounds {
     // A commit that fails here is tried again in the next round, and reported by the one at close.
     await commits.done(this.#host.ownership.partitions).catch(() => {})
     const stored = new Map((await offsets.fetch(others)).map((commit) => [partitionKey(commit), commit.offset]))
-    return others.every((each) => (stored.get(partitionKey(each)) ?? -1n) >= each.end)
+    const awaited = others.find((each) => (stored.get(partitionKey(each)) ?? -1n) < each.end)
+    if (awaited) await this.#lowerEnd(awaited)
+    return awaited === undefined
   }
 
   #answered(finished: boolean): void {
