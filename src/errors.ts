@@ -107,6 +107,11 @@ export function quote(text: string): string {
   return printable(JSON.stringify(text))
 }
 
+/** For commands in messages, which people paste into a shell. A leading `~/` still means their home. */
+export function shellWord(text: string): string {
+  return /^(~\/)?[\w./-]+$/.test(text) ? text : `'${printable(text).replaceAll("'", "'\\''")}'`
+}
+
 /** One printable line about anything that was thrown. */
 export function messageOf(thrown: unknown): string {
   if (thrown instanceof Error) return printable(thrown.message)

@@ -1,4 +1,5 @@
 import type { ConnectionOptions } from 'node:tls'
+import { shellWord } from '../errors.ts'
 import { readNamedFile } from './files.ts'
 import { usageError } from './messages.ts'
 import type { Setting, Settings } from './settings.ts'
@@ -54,8 +55,4 @@ function contentOf({ value, origin }: Setting): Buffer {
   if (blocks.length === 0) throw usageError(`${origin} has PEM text without its end. End each line of it with \\`)
   const lines = blocks.flatMap(([, begin, body = '', end]) => [begin, ...(body.match(/\S{1,64}/g) ?? []), end])
   return Buffer.from(`${lines.join('\n')}\n`)
-}
-
-function shellWord(text: string): string {
-  return /^[\w./~][\w./-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`
 }

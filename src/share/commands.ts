@@ -1,9 +1,5 @@
 // Commands for error messages. People paste them into a shell.
-import { printable } from '../errors.ts'
-
-function shellWord(text: string): string {
-  return /^[\w.-]+$/.test(text) ? text : `'${printable(text).replaceAll("'", "'\\''")}'`
-}
+import { shellWord } from '../errors.ts'
 
 export function setGroupConfig(groupId: string, setting: string): string {
   const group = `--entity-type groups --entity-name ${shellWord(groupId)}`
