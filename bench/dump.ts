@@ -4,7 +4,13 @@ import { promisify } from 'node:util'
 import type { Dataset } from './datasets.ts'
 
 /** Times a command from start to exit as it prints every value of a topic, one a line. */
-export async function dump(client: string, brokers: string, topic: string, data: Dataset): Promise<{ wallMs: number }> {
+export async function dump(
+  client: string,
+  brokers: string,
+  topic: string,
+  data: Dataset,
+  discard = false,
+): Promise<{ wallMs: number }> {
   const tuning = ['queued.min.messages=10000000', 'queued.max.messages.kbytes=2000000', 'fetch.wait.max.ms=10']
   const command =
     client === 'kcat'
@@ -23,10 +29,15 @@ export async function dump(client: string, brokers: string, topic: string, data:
           'value',
         ]
   const startedAt = performance.now()
-  const { stdout, stderr } = await promisify(execFile)('sh', ['-c', '"$@" | wc -lc', 'sh', ...command])
+  const { stdout, stderr } = await promisify(execFile)('sh', [
+    '-c',
+    discard ? '"$@" > /dev/null' : '"$@" | wc -lc',
+    'sh',
+    ...command,
+  ])
   const wallMs = performance.now() - startedAt
   const counted = stdout.trim().split(/\s+/).join(' lines, ')
   const expected = `${data.records} lines, ${data.records * (data.valueBytes + 1)}`
-  if (counted !== expected) throw new Error(`Printed ${counted} bytes, not ${expected}: ${stderr}`)
+  if (!discard && counted !== expected) throw new Error(`Printed ${counted} bytes, not ${expected}: ${stderr}`)
   return { wallMs }
 }

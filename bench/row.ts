@@ -37,6 +37,8 @@ export interface Row {
   /** Its topics are deleted after the run. */
   once?: boolean
   job?: {
+    /** A dump goes to /dev/null, so nothing is counted. */
+    discard?: boolean
     json?: boolean
     share?: boolean
     groupProtocol?: 'consumer'
@@ -82,4 +84,15 @@ export function drain(
     entries: [ours(target), ...(data.compression === 'zstd' ? peers('crab') : peers())],
     ...rest,
   }
+}
+
+/** Printing a topic with the command line, beside kcat. */
+export function dump(
+  name: string,
+  title: string,
+  data: Dataset,
+  how: { target?: number; discard?: boolean } = {},
+): Row {
+  const entries = [{ ...ours(how.target, 'odradek consume'), client: 'odradek-cli' as const }, other('kcat')]
+  return { name, group: 'cli', title, measure: 'dump', metrics: ['time'], data, entries, job: { discard: how.discard } }
 }

@@ -1,5 +1,5 @@
 import { type Dataset, dataset } from './datasets.ts'
-import { drain, type Entry, other, ours, peers, type Row } from './row.ts'
+import { drain, dump, type Entry, other, ours, peers, type Row } from './row.ts'
 
 // Backlogs are sized so that the fastest client needs about a second for them.
 const small = dataset(14_000_000, 100)
@@ -8,6 +8,7 @@ const large = dataset(30_000, 100_000)
 const tenfold = dataset(25_000_000, 1000)
 const wide = dataset(16_000_000, 100, { partitions: 1000 })
 const shorter = dataset(8_000_000, 100)
+const gigabyte = dataset(1_000_000, 1000)
 const tiny = dataset(6000, 100)
 
 const codecs = { gzip: 'gzip', snappy: 'snappy', lz4: 'LZ4', zstd: 'zstd' } as const
@@ -139,15 +140,10 @@ const features: Row[] = [
       { ...ours(undefined, 'by partition', { way: 'run' }), role: 'baseline' },
     ],
   },
-  {
-    name: 'dump',
-    group: 'cli',
-    title: 'Dumping 1 GB',
-    measure: 'dump',
-    metrics: ['time'],
-    data: dataset(1_000_000, 1000),
-    entries: [{ label: 'odradek consume', client: 'odradek-cli', role: 'ours', target: 1 }, other('kcat')],
-  },
+  dump('dump', '1 GB of 1 KB records, into a pipe', gigabyte, { target: 1 }),
+  dump('dump-100b', '1 GB of 100 B records, into a pipe', dataset(10_000_000, 100)),
+  dump('dump-100kb', '1 GB of 100 KB records, into a pipe', dataset(10_000, 100_000)),
+  dump('dump-null', '1 GB of 1 KB records, to /dev/null', gigabyte, { discard: true }),
   {
     name: 'stall',
     group: 'stall',

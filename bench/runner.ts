@@ -64,7 +64,8 @@ export class Runner {
     const data = entry.data ?? row.data
     const { topics, probes } = this.#filled.get(data) as Filled
     const topic = topics[0] ?? ''
-    if (row.measure === 'dump') return (await dump(entry.client, this.#cluster.brokers, topic, data)) as Sample
+    if (row.measure === 'dump')
+      return (await dump(entry.client, this.#cluster.brokers, topic, data, row.job?.discard)) as Sample
 
     const job = { ...this.#job(data, topics), ...timing, ...row.job }
     if (row.job?.share) {
