@@ -3,6 +3,7 @@ import type { GroupOffsets } from '../group/index.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
 import { Alarm } from '../time.ts'
 import type { Commits } from './commits.ts'
+import { type End, Ends } from './ends.ts'
 import { type FinalShareHost, hasFinalShare } from './final-share.ts'
 import type { Lifecycle } from './lifecycle.ts'
 import type { Partition } from './partition.ts'
@@ -19,11 +20,10 @@ export interface BoundsHost extends FinalShareHost {
   fail(error: unknown): void
 }
 
-/** The `until` option: the ends of all partitions, and noticing when they have been reached. */
+/** The `until` option: notices when all partitions have reached their ends. */
 export class Bounds {
   readonly #host: BoundsHost
-  readonly #until: 'end' | Date
-  readonly #ends = new Map<string, TopicPartition & { end: bigint; empty: boolean }>()
+  readonly #ends: Ends
   /** Owned partitions that have not been seen at their ends. */
   #unfinished = new Set<Partition>()
   readonly #alarm = new Alarm(() => this.check())
@@ -32,23 +32,16 @@ export class Bounds {
 
   constructor(host: BoundsHost, until: 'end' | Date) {
     this.#host = host
-    this.#until = until
+    this.#ends = new Ends(host.finder, until)
   }
 
-  async take(partitions: readonly TopicPartition[]): Promise<void> {
-    const { finder } = this.#host
-    const landmark = this.#until === 'end' ? 'latest' : this.#until
-    await Promise.all(
-      partitions.map(async (tp) => {
-        const [start = 0n, end = 0n] = await Promise.all([finder.find(tp, 'earliest'), finder.find(tp, landmark)])
-        this.#ends.set(partitionKey(tp), { ...tp, end, empty: start >= end })
-      }),
-    )
+  take(partitions: readonly TopicPartition[]): Promise<void> {
+    return this.#ends.take(partitions, this.#host.autoCommits !== undefined)
   }
 
   /** A partition that was created after the ends were taken has nothing to read. */
   assigned(partition: Partition): void {
-    partition.cursor.endOffset = this.#ends.get(partition.key)?.end ?? 0n
+    partition.cursor.endOffset = this.#ends.all.get(partition.key)?.readTo ?? 0n
     this.#unfinished.add(partition)
   }
 
@@ -61,7 +54,7 @@ export class Bounds {
     if (!this.#unfinished.delete(partition)) return
     // Other members wait for this commit.
     const { autoCommits, ownership } = this.#host
-    if (ownership.size < this.#ends.size) autoCommits?.done([partition]).catch(() => {})
+    if (ownership.size < this.#ends.all.size) autoCommits?.done([partition]).catch(() => {})
     this.check()
   }
 
@@ -70,14 +63,13 @@ export class Bounds {
     if (this.#closed || this.#asking) return
     for (const partition of this.#unfinished) {
       if (partition.phase !== 'released' && !isFinished(partition)) {
-        if (!endsEarly(partition)) return this.#checkLater()
-        this.#asking = true
-        return void this.#lowerOwnEnd(partition).catch(this.#host.fail)
+        if (endsEarly(partition)) this.#revise(this.#ends.all.get(partition.key))
+        return this.#checkLater()
       }
       this.#unfinished.delete(partition)
     }
     if (!this.#host.settled) return this.#checkLater()
-    const others = [...this.#ends.values()].filter((each) => !each.empty && !ownership.get(each))
+    const others = [...this.#ends.all.values()].filter((each) => each.awaited !== undefined && !ownership.get(each))
     if (others.length === 0 || !offsets) return this.#host.lifecycle.stop()
     this.#asking = true
     const topics = new Set(others.map(({ topic }) => topic))
@@ -90,33 +82,29 @@ export class Bounds {
     this.#alarm.clear()
   }
 
-  /** The log may have been cut back or replaced, and then the end that was taken would never come. */
-  async #lowerEnd(tp: TopicPartition): Promise<void> {
-    const end = await this.#host.finder.find(tp, 'latest')
-    const taken = this.#ends.get(partitionKey(tp))
-    if (!taken || end === undefined || end >= taken.end) return
-    taken.end = end
-    const owned = this.#host.ownership.get(tp)
-    if (owned) owned.cursor.endOffset = end
+  /** Nothing waits for this: a partition without a leader can still be finished from what was fetched. */
+  #revise(end: End | undefined): void {
+    if (!end) return
+    this.#ends.revise(end).then(
+      () => {
+        const owned = this.#host.ownership.get(end)
+        if (this.#closed || !owned || owned.cursor.endOffset === end.readTo) return
+        owned.cursor.endOffset = end.readTo
+        owned.cursor.source?.poke()
+        this.progressed(owned)
+      },
+      (error: unknown) => this.#closed || this.#host.fail(error),
+    )
   }
 
-  async #lowerOwnEnd(partition: Partition): Promise<void> {
-    await this.#lowerEnd(partition)
-    this.#asking = false
-    this.#checkLater()
-  }
-
-  async #askAbout(
-    others: (TopicPartition & { end: bigint })[],
-    commits: Commits,
-    offsets: GroupOffsets,
-  ): Promise<boolean> {
+  async #askAbout(others: End[], commits: Commits, offsets: GroupOffsets): Promise<boolean> {
     // A commit that fails here is tried again in the next round, and reported by the one at close.
     await commits.done(this.#host.ownership.partitions).catch(() => {})
     const stored = new Map((await offsets.fetch(others)).map((commit) => [partitionKey(commit), commit.offset]))
-    const awaited = others.find((each) => (stored.get(partitionKey(each)) ?? -1n) < each.end)
-    if (awaited) await this.#lowerEnd(awaited)
-    return awaited === undefined
+    const late = others.find((each) => (stored.get(partitionKey(each)) ?? -1n) < (each.awaited ?? -1n))
+    if (!late) return true
+    for (const end of this.#ends.all.values()) if (end === late || end.readTo < end.taken) this.#revise(end)
+    return false
   }
 
   #answered(finished: boolean): void {

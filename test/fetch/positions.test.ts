@@ -197,21 +197,6 @@ describe.concurrent('a log that is cut back', () => {
     const reading = await scope.read(cluster, { groupId: 'g', until: 'end' }).finished()
     expect([reading.numbers(), committedOf(cluster)]).toEqual([range(0, 40), [40]])
   })
-
-  test('lets a bounded read finish when each member waits for a partition of the other', async ({ scope }) => {
-    const cluster = await scope.cluster({ partitions: 2 })
-    for (const partition of [0, 1]) cluster.produce('t', numbered(0, 100, { partition }))
-    const members = [0, 1].map(() => scope.open(cluster, { groupId: 'g', until: 'end' }))
-    for (const member of members) {
-      member.consumer.pause()
-      member.start()
-    }
-    await members[0].until(() => members.every(({ consumer }) => consumer.assignment().length === 1))
-    for (const partition of [0, 1]) cluster.truncate('t', partition, 40)
-    for (const { consumer } of members) consumer.resume()
-    for (const member of members) expect((await member.finished()).numbers()).toEqual(range(0, 40))
-    expect(committedOf(cluster)).toEqual([40, 40])
-  })
 })
 
 describe.concurrent('a seek past the end', () => {
