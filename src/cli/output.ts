@@ -4,8 +4,14 @@ import { messageOf } from '../errors.ts'
 import { deferred } from '../time.ts'
 
 const STDOUT = 1
-/** After an interruption, a reader has this long to take the rest of a write. */
-const GRACE_MS = 500
+/** After an interruption, a reader that takes no piece for this long is given up. */
+const STALLED_MS = 500
+/** And so is one that is still reading after this long. */
+const GRACE_MS = 5000
+/** A write shows no progress until it ends, so it is sized to end this soon. */
+const PIECE_MS = 50
+const MIN_PIECE_BYTES = 16 * 1024
+const MAX_PIECE_BYTES = 4 * 2 ** 20
 
 type Written = (error?: NodeJS.ErrnoException | null) => void
 
@@ -15,12 +21,21 @@ type Written = (error?: NodeJS.ErrnoException | null) => void
  */
 export class Output {
   readonly isTerminal = isatty(STDOUT)
+  /** As much as the reader has lately taken in a moment. */
+  pieceBytes = MIN_PIECE_BYTES
   /** For a terminal, and for a pipe that was made non-blocking, as `2>&1` does. Opening it makes a pipe so. */
   #stream = this.isTerminal ? openStream() : undefined
+  #pieceStartedAt = 0
   #giveUp: (() => void) | undefined
 
   constructor(interrupted: AbortSignal) {
-    interrupted.addEventListener('abort', () => setInterval(() => this.#giveUp?.(), GRACE_MS).unref())
+    interrupted.addEventListener('abort', () => {
+      const interruptedAt = performance.now()
+      setInterval(() => {
+        const now = performance.now()
+        if (now - this.#pieceStartedAt >= STALLED_MS || now - interruptedAt >= GRACE_MS) this.#giveUp?.()
+      }, STALLED_MS).unref()
+    })
   }
 
   /** For text after which nothing follows. */
@@ -41,14 +56,29 @@ export class Output {
   }
 
   #send(bytes: Buffer, done: Written): void {
-    if (this.#stream) this.#stream.write(bytes, done)
+    const piece = bytes.subarray(0, this.pieceBytes)
+    this.#pieceStartedAt = performance.now()
+    const sent = (error: Parameters<Written>[0], count = piece.length): void => {
+      if (error) return done(error)
+      this.#resize(count)
+      if (count === bytes.length) done()
+      else this.#send(bytes.subarray(count), done)
+    }
+    if (this.#stream) this.#stream.write(piece, (error) => sent(error))
     else {
-      write(STDOUT, bytes, (error, count) => {
-        if (error?.code === 'EAGAIN') this.#stream = openStream()
-        else if (error || count === bytes.length) return done(error)
-        this.#send(error ? bytes : bytes.subarray(count), done)
+      write(STDOUT, piece, (error, count) => {
+        if (error?.code !== 'EAGAIN') return sent(error, count)
+        this.#stream = openStream()
+        this.#send(bytes, done)
       })
     }
+  }
+
+  #resize(sentBytes: number): void {
+    const ms = performance.now() - this.#pieceStartedAt
+    // A pipe takes its first bytes at once however slow its reader is, so a quick write only allows twice its size.
+    const bytes = ms > PIECE_MS ? (sentBytes * PIECE_MS) / ms : Math.max(this.pieceBytes, 2 * sentBytes)
+    this.pieceBytes = Math.min(MAX_PIECE_BYTES, Math.max(MIN_PIECE_BYTES, Math.floor(bytes)))
   }
 }
 

@@ -16,8 +16,9 @@ export class Page {
     this.#format = format
   }
 
-  get isFull(): boolean {
-    return this.#end >= PAGE_BYTES
+  /** A slow reader gets smaller pages, so that little is left to write after Ctrl-C. */
+  isFull(pieceBytes: number): boolean {
+    return this.#end >= Math.min(PAGE_BYTES, pieceBytes)
   }
 
   add(records: readonly ConsumerRecord[]): void {

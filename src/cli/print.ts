@@ -50,7 +50,7 @@ export async function print({ consumer, output, format, limit, commits, progress
       if (page.records === 0) continue
       const now = performance.now()
       dueAt = Math.min(dueAt, now + GATHER_MS)
-      if (!commits && records.length > 0 && !page.isFull && now < dueAt) continue
+      if (!commits && records.length > 0 && !page.isFull(output.pieceBytes) && now < dueAt) continue
       if (!(await startWrite()) || (commits && !(await writing))) return false
     }
   } finally {
