@@ -111,6 +111,8 @@ function inflateTogether(source: Region, batches: Batch[], bytes: number): Promi
       const { buffer, engine } = (result ?? {}) as unknown as { buffer: Buffer; engine: Gunzip }
       const sound = error === null && engine.bytesWritten === members.length && buffer.length === bytes
       const region = sound ? new Region(buffer) : undefined
+      // A spent zlib stream lives until a full collection. Left as it is, it would keep the output and the response too.
+      if (sound) Object.assign(engine, { cb: null, buffers: null, _outBuffer: null })
       let start = 0
       for (const batch of batches) {
         batch.job = undefined
