@@ -107,9 +107,9 @@ export function quote(text: string): string {
   return printable(JSON.stringify(text))
 }
 
-/** For commands in messages, which people paste into a shell. A leading `~/` still means their home. */
+/** For commands in messages, which people paste into a shell. */
 export function shellWord(text: string): string {
-  return /^(~\/)?[\w./-]+$/.test(text) ? text : `'${printable(text).replaceAll("'", "'\\''")}'`
+  return /^[\w./-]+$/.test(text) ? text : `'${printable(text).replaceAll("'", "'\\''")}'`
 }
 
 /** One printable line about anything that was thrown. */

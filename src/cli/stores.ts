@@ -22,7 +22,7 @@ export function readStores(settings: Settings): ConnectionOptions {
   if (JAVA_STORES.includes(store.toString('hex', 0, 4))) {
     throw usageError(
       `${cert.origin} is a JKS store, which Node cannot read. Convert it, and name client.p12 instead: ` +
-        `keytool -importkeystore -srckeystore ${shellWord(cert.value)} -destkeystore client.p12 -deststoretype PKCS12`,
+        `keytool -importkeystore -srckeystore ${shellPath(cert.value)} -destkeystore client.p12 -deststoretype PKCS12`,
     )
   }
   if (!store.includes(PEM_START)) return { ...trust, pfx: store, passphrase: storePassword ?? keyPassword }
@@ -36,7 +36,7 @@ export function readStores(settings: Settings): ConnectionOptions {
 function authorities(setting: Setting): Buffer {
   const content = contentOf(setting)
   if (content.includes(PEM_START)) return content
-  const file = shellWord(setting.value)
+  const file = shellPath(setting.value)
   const command = /\.(der|cer|crt)$/i.test(setting.value)
     ? `openssl x509 -inform der -in ${file} -out ca.pem`
     : `keytool -list -rfc -keystore ${file} > ca.pem`
@@ -55,4 +55,9 @@ function contentOf({ value, origin }: Setting): Buffer {
   if (blocks.length === 0) throw usageError(`${origin} has PEM text without its end. End each line of it with \\`)
   const lines = blocks.flatMap(([, begin, body = '', end]) => [begin, ...(body.match(/\S{1,64}/g) ?? []), end])
   return Buffer.from(`${lines.join('\n')}\n`)
+}
+
+/** A leading `~/` stays outside the quotes, so that it still means the home folder. */
+function shellPath(path: string): string {
+  return path.startsWith('~/') ? `~/${shellWord(path.slice(2))}` : shellWord(path)
 }
