@@ -36,7 +36,8 @@ export class Bounds {
   }
 
   take(partitions: readonly TopicPartition[]): Promise<void> {
-    return this.#ends.take(partitions, this.#host.autoCommits !== undefined)
+    const { member, autoCommits } = this.#host
+    return this.#ends.take(partitions, member !== undefined && autoCommits !== undefined)
   }
 
   /** A partition that was created after the ends were taken has nothing to read. */
