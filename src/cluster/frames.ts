@@ -7,7 +7,7 @@ export interface FrameListener {
   /** Sees the size, and then the correlation id too, before anything is allocated. False stops the reader for good. */
   accept(size: number, correlationId: number | undefined): boolean
   /** Memory for the frame that was just accepted. By default it is fresh, and the whole of its `ArrayBuffer`. */
-  allocate?(size: number): Buffer | undefined
+  allocate?: ((size: number) => Buffer | undefined) | undefined
   /** `frame` excludes the size. The reader never writes to it again. */
   frame(frame: Buffer): void
 }

@@ -4,7 +4,7 @@ import { OdradekError } from '../errors.ts'
 import { type AnyApi, decodeResponse, encodeRequest, type RequestInput, type ResponseOf } from '../protocol/index.ts'
 import { type Address, formatAddress } from './address.ts'
 import { foreignProtocol, isConnectFailure, type Stage, socketFailure } from './diagnose.ts'
-import { FrameReader } from './frames.ts'
+import { type FrameListener, FrameReader } from './frames.ts'
 import type { RequestInfo, Settings } from './settings.ts'
 import { deadline } from './waiting.ts'
 
@@ -27,8 +27,8 @@ export interface SendOptions {
   maxVersion?: number
   /** Called when the response begins to arrive, with the time since the request was written. */
   onFirstByte?: (elapsedMs: number) => void
-  /** Gives the memory that the response is read into. @internal */
-  allocate?: ((size: number) => Buffer) | undefined
+  /** May give the memory that the response is read into. @internal */
+  allocate?: FrameListener['allocate']
 }
 
 export interface Sender {

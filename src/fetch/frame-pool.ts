@@ -13,11 +13,12 @@ export class FramePool {
   readonly #spares: ArrayBufferLike[] = []
   readonly #borrowers = new WeakMap<ArrayBufferLike, number>()
 
-  readonly allocate = (size: number): Buffer => {
-    if (size < MIN_POOLED_BYTES) return Buffer.allocUnsafeSlow(size)
+  /** Undefined for a response that is too small to pool. */
+  readonly allocate = (size: number): Buffer | undefined => {
+    if (size < MIN_POOLED_BYTES) return undefined
     const fit = this.#spares.findLastIndex(({ byteLength }) => byteLength >= size && byteLength <= 2 * size)
-    const [memory = Buffer.allocUnsafeSlow(Math.ceil(size * HEADROOM)).buffer] =
-      fit < 0 ? [] : this.#spares.splice(fit, 1)
+    const spare = fit < 0 ? undefined : this.#spares.splice(fit, 1)[0]
+    const memory = spare ?? Buffer.allocUnsafeSlow(Math.ceil(size * HEADROOM)).buffer
     this.#borrowers.set(memory, 0)
     return Buffer.from(memory, 0, size)
   }

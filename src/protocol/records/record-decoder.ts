@@ -138,6 +138,7 @@ export function decodeRecords(
     }
     if (cursor.at !== recordEnd) throw corrupt('the fields of a record do not add up to its length')
     if (delta < fromDelta) continue
+    // V8 leaves `push` as a call here.
     out[out.length] = {
       topic,
       partition,
