@@ -1,16 +1,6 @@
+export { type GroupLagOptions, type GroupPartitionLag, groupLag, type PartitionLag } from './admin/lag.ts'
 export type { Brokers, OAuthToken, SaslOptions, SaslSession, SocketFactory } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
-export {
-  bytes,
-  type Deserializer,
-  type DeserializerContext,
-  json,
-  type StandardSchema,
-  string,
-} from './consumer/deserializers.ts'
-export { header } from './consumer/header.ts'
-export { type GroupLagOptions, type GroupPartitionLag, groupLag, type PartitionLag } from './consumer/lag.ts'
-export type { Delivery } from './consumer/tracing.ts'
 export type {
   Batch,
   ConsumerEvents,
@@ -31,6 +21,16 @@ export { type ErrorCode, OdradekError } from './errors.ts'
 export type { Gap } from './fetch/index.ts'
 export type { Assignor, AssignorInput, AssignorMember, AssignorName } from './group/index.ts'
 export type { TopicPartition } from './partitions.ts'
+export {
+  bytes,
+  type Deserializer,
+  type DeserializerContext,
+  json,
+  type StandardSchema,
+  string,
+} from './processing/deserializers.ts'
+export { header } from './processing/header.ts'
+export type { Delivery } from './processing/tracing.ts'
 export type { Codecs, ConsumerRecord, Header } from './protocol/records/index.ts'
 export { ShareConsumer } from './share/share-consumer.ts'
 export type {

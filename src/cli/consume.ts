@@ -1,7 +1,7 @@
 import { Consumer } from '../consumer/consumer.ts'
-import { sliced } from '../consumer/deserializers.ts'
 import type { ConsumerOptions } from '../consumer/types.ts'
 import { quote } from '../errors.ts'
+import { sliced } from '../processing/deserializers.ts'
 import { connectionOptions } from './connection.ts'
 import { COMMON_FLAGS, choice, type Flags, parseFlags } from './flags.ts'
 import { FORMAT_NAMES, formatNamed } from './formats.ts'

@@ -1,6 +1,6 @@
-import { type GroupPartitionLag, groupLag } from '../consumer/lag.ts'
+import { type GroupPartitionLag, groupLag } from '../admin/lag.ts'
+import { sleep } from '../async.ts'
 import { isRetriable, printable, quote } from '../errors.ts'
-import { sleep } from '../time.ts'
 import { connectionOptions } from './connection.ts'
 import { COMMON_FLAGS, parseFlags } from './flags.ts'
 import { LAG_HELP } from './help.ts'

@@ -1,10 +1,9 @@
+import { backoffMs, closedError, deadline, sleep } from '../async.ts'
 import { isRetriable, OdradekError } from '../errors.ts'
 import type { AnyApi, ResponseOf } from '../protocol/index.ts'
-import { backoffMs, closedError, sleep } from '../time.ts'
 import { type Address, formatAddress } from './address.ts'
 import { Connection } from './connection.ts'
 import { CONNECT_TIMEOUT_MS, type RequestInfo, type Settings } from './settings.ts'
-import { deadline } from './waiting.ts'
 import type { Body, SendOptions } from './wire.ts'
 
 /** Load balancers drop idle connections without a word, some after four minutes. */

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events'
+import { closedError } from '../async.ts'
 import { OdradekError } from '../errors.ts'
-import { closedError } from '../time.ts'
 import type { Channel, Target } from './channel.ts'
 import { firstContact } from './first-contact.ts'
 import { MetadataCache } from './metadata.ts'

@@ -1,3 +1,4 @@
+import { deadline, deferred } from '../async.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
 import {
   type AnyApi,
@@ -8,11 +9,9 @@ import {
   type RequestInput,
   type ResponseOf,
 } from '../protocol/index.ts'
-import { deferred } from '../time.ts'
 import { type Address, formatAddress } from './address.ts'
 import { authenticate } from './sasl/authenticate.ts'
 import { Settings, type TransportOptions } from './settings.ts'
-import { deadline } from './waiting.ts'
 import { type Body, type RequestListener, type SendOptions, Wire } from './wire.ts'
 
 export const SOFTWARE = { clientSoftwareName: 'odradek', clientSoftwareVersion: '0.1.0' }

@@ -1,9 +1,8 @@
+import { backoffMs, closedError, deadline, sleep } from '../async.ts'
 import { isRetriable, OdradekError, quote } from '../errors.ts'
 import { type AnyApi, brokerError, FindCoordinator, type ResponseOf } from '../protocol/index.ts'
-import { backoffMs, closedError, sleep } from '../time.ts'
 import type { Channel, Target } from './channel.ts'
 import type { Cluster } from './cluster.ts'
-import { deadline } from './waiting.ts'
 import type { Body, SendOptions } from './wire.ts'
 
 const BATCHED_SINCE = 4

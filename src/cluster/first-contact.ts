@@ -1,10 +1,9 @@
 import { setMaxListeners } from 'node:events'
+import { abortable, closedError, deferred, sleep, within } from '../async.ts'
 import { OdradekError } from '../errors.ts'
-import { closedError, deferred, sleep } from '../time.ts'
 import type { Channel } from './channel.ts'
 import { missingSasl } from './sasl/authenticate.ts'
 import type { Settings } from './settings.ts'
-import { abortable, within } from './waiting.ts'
 
 const STAGGER_MS = 100
 /** With the channel's backoff, these take under a second. */

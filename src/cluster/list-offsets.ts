@@ -1,10 +1,9 @@
+import { abortable, backoffMs, closedError, sleep } from '../async.ts'
 import { isRetriable, OdradekError } from '../errors.ts'
 import { byTopic, groupBy, partitionKey, type TopicPartition } from '../partitions.ts'
 import { KafkaCode, ListOffsets } from '../protocol/index.ts'
-import { backoffMs, closedError, sleep } from '../time.ts'
 import type { Cluster } from './cluster.ts'
 import { findLeader, partitionError } from './leaders.ts'
-import { abortable } from './waiting.ts'
 
 export interface OffsetQuery extends TopicPartition {
   /** -2n for the earliest offset, -1n for the latest, or a time in milliseconds. */

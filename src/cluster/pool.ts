@@ -1,8 +1,7 @@
+import { abortable, deferred, within } from '../async.ts'
 import { isRetriable, messageOf, OdradekError } from '../errors.ts'
-import { deferred } from '../time.ts'
 import { type Address, formatAddress } from './address.ts'
 import { Channel, type ChannelHost, type Target } from './channel.ts'
-import { abortable, within } from './waiting.ts'
 
 /** How long one broker may stay silent before the next is asked too. */
 const HEDGE_MS = 1000

@@ -1,10 +1,9 @@
+import { backoffMs, sleep, within } from '../async.ts'
 import { isRetriable, OdradekError, quote } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { KafkaCode, Produce, ZERO_UUID } from '../protocol/index.ts'
-import { backoffMs, sleep } from '../time.ts'
 import type { Cluster } from './cluster.ts'
 import { findLeader, partitionError } from './leaders.ts'
-import { within } from './waiting.ts'
 
 const WHAT = 'Writing to'
 const ALL_IN_SYNC_REPLICAS = -1

@@ -1,12 +1,12 @@
 import { connect } from 'node:net'
 import type { Duplex } from 'node:stream'
+import { deadline } from '../async.ts'
 import { OdradekError } from '../errors.ts'
 import { type AnyApi, decodeResponse, encodeRequest, type RequestInput, type ResponseOf } from '../protocol/index.ts'
 import { type Address, formatAddress } from './address.ts'
 import { foreignProtocol, isConnectFailure, type Stage, socketFailure } from './diagnose.ts'
 import { type FrameListener, FrameReader } from './frames.ts'
 import type { RequestInfo, Settings } from './settings.ts'
-import { deadline } from './waiting.ts'
 
 /** The first response lists versions in about 1 KB. Until it has come, the peer may be anything. */
 const MAX_GREETING_BYTES = 256 * 1024

@@ -1,9 +1,9 @@
 import { OdradekError } from '../errors.ts'
+import { paceCollections } from '../fetch/gc-pacing.ts'
 import type { Budget, Cursor, Position } from '../fetch/index.ts'
+import type { Converted, Decoding } from '../processing/deserialize.ts'
+import type { FailurePolicy } from '../processing/failures.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
-import { paceCollections } from './ballast.ts'
-import type { Converted, Decoding } from './decoding.ts'
-import type { FailurePolicy } from './failures.ts'
 import { Slice } from './slice.ts'
 import type { AnyRecord } from './types.ts'
 

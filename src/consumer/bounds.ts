@@ -1,11 +1,11 @@
+import { Alarm } from '../async.ts'
+import type { Lifecycle } from '../client/lifecycle.ts'
 import type { OffsetFinder } from '../fetch/index.ts'
 import type { GroupOffsets } from '../group/index.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
-import { Alarm } from '../time.ts'
 import type { Commits } from './commits.ts'
 import { type End, Ends } from './ends.ts'
 import { type FinalShareHost, hasFinalShare } from './final-share.ts'
-import type { Lifecycle } from './lifecycle.ts'
 import type { Partition } from './partition.ts'
 
 /** How often the commits of other members are looked at, once our own partitions are finished. */

@@ -1,4 +1,4 @@
-import { backoffMs, closedError, sleep } from '../time.ts'
+import { backoffMs, closedError, sleep } from '../async.ts'
 import type { Engine } from './engine.ts'
 import { hasFinalShare } from './final-share.ts'
 

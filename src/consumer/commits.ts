@@ -1,10 +1,9 @@
-import { abortable, within } from '../cluster/waiting.ts'
+import { abortable, closedError, within } from '../async.ts'
 import { OdradekError, quote } from '../errors.ts'
 import type { Position } from '../fetch/index.ts'
 import type { GroupOffsets, OffsetToCommit } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { ZERO_UUID } from '../protocol/index.ts'
-import { closedError } from '../time.ts'
 import type { Partition } from './partition.ts'
 import type { PartitionOffset } from './types.ts'
 

@@ -1,7 +1,7 @@
+import { Alarm } from '../async.ts'
 import type { Cluster } from '../cluster/index.ts'
 import { OdradekError, quote } from '../errors.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
-import { Alarm } from '../time.ts'
 import type { Ownership } from './ownership.ts'
 
 /** A broker that has just started can deny a topic that exists, and giving a partition up forgets its position. */

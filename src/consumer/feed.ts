@@ -1,8 +1,8 @@
+import { Alarm } from '../async.ts'
+import type { Lifecycle } from '../client/lifecycle.ts'
 import type { Fetcher } from '../fetch/index.ts'
-import { Alarm } from '../time.ts'
+import { Pacer } from '../processing/pacer.ts'
 import { type FillPlan, NEXT_RECORD } from './fill.ts'
-import type { Lifecycle } from './lifecycle.ts'
-import { Pacer } from './pacer.ts'
 import type { Partition } from './partition.ts'
 import type { Slice } from './slice.ts'
 

@@ -1,6 +1,6 @@
+import { type Check, fields, integer, waitMs } from '../client/checks.ts'
 import { invalidOption } from '../errors.ts'
 import { MAX_SLICE_RECORDS, SLICE_BYTES, SLICE_RECORDS } from './backlog.ts'
-import { type Check, fields, integer, waitMs } from './checks.ts'
 import type { Fill } from './types.ts'
 
 /** A `Fill` with every question answered. */

@@ -1,6 +1,8 @@
+import { Alarm, deferred } from '../async.ts'
 import { invalidOption, OdradekError, quote } from '../errors.ts'
 import { partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import { Alarm, deferred } from '../time.ts'
+import { Subscription } from '../processing/subscription.ts'
+import { refuseOwnLetters, selectTopics, type TopicSelection } from '../processing/topics.ts'
 import { Bounds } from './bounds.ts'
 import { notOwned } from './commits.ts'
 import { Coverage, missingPartition, partitionsOf } from './coverage.ts'
@@ -8,8 +10,6 @@ import type { Engine } from './engine.ts'
 import { DEFAULTS } from './options.ts'
 import type { Partition } from './partition.ts'
 import { Starts } from './starts.ts'
-import { Subscription } from './subscription.ts'
-import { refuseOwnLetters, selectTopics, type TopicSelection } from './topics.ts'
 import type { ConsumerOptions, SeekTarget, Topics } from './types.ts'
 
 /** What is read: leads from the options `topics`, `partitions`, `from` and `until` to partitions with positions. */

@@ -1,11 +1,11 @@
+import { Alarm, type Deferred, deferred } from '../async.ts'
+import type { Lifecycle } from '../client/lifecycle.ts'
 import { OdradekError } from '../errors.ts'
-import { Alarm, type Deferred, deferred } from '../time.ts'
+import type { Tracing } from '../processing/tracing.ts'
 import type { Feed, Portion, Reader } from './feed.ts'
 import type { FillPlan } from './fill.ts'
-import type { Lifecycle } from './lifecycle.ts'
 import type { Partition } from './partition.ts'
 import type { Slice } from './slice.ts'
-import type { Tracing } from './tracing.ts'
 import type { AnyRecord, Batch } from './types.ts'
 
 export interface LoopHost {

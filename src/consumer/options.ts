@@ -1,8 +1,3 @@
-import { MAX_RESPONSE_BYTES } from '../cluster/index.ts'
-import { invalidOption } from '../errors.ts'
-import type { FetchSettings } from '../fetch/index.ts'
-import { type Assignor, builtInAssignors, type MemberOptions } from '../group/index.ts'
-import { partitionKey } from '../partitions.ts'
 import {
   arrayOf,
   boolean,
@@ -18,8 +13,13 @@ import {
   oneOf,
   text,
   waitMs,
-} from './checks.ts'
-import { refuseOwnLetters, selectTopics, topicName } from './topics.ts'
+} from '../client/checks.ts'
+import { MAX_RESPONSE_BYTES } from '../cluster/index.ts'
+import { invalidOption } from '../errors.ts'
+import type { FetchSettings } from '../fetch/index.ts'
+import { type Assignor, builtInAssignors, type MemberOptions } from '../group/index.ts'
+import { partitionKey } from '../partitions.ts'
+import { refuseOwnLetters, selectTopics, topicName } from '../processing/topics.ts'
 import type { CommonOptions, ConsumerOptions, Topics } from './types.ts'
 
 const MAX_INT32 = 0x7fffffff

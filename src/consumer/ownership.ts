@@ -1,10 +1,10 @@
+import type { Lifecycle } from '../client/lifecycle.ts'
+import type { Reporter } from '../client/reporter.ts'
 import { messageOf, OdradekError } from '../errors.ts'
 import { comparePartitions, partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
 import type { Commits } from './commits.ts'
 import type { Feed } from './feed.ts'
-import type { Lifecycle } from './lifecycle.ts'
 import { Partition, type PartitionHost } from './partition.ts'
-import type { Reporter } from './reporter.ts'
 import type { ConsumerEvents, ConsumerOptions } from './types.ts'
 
 export interface OwnershipHost extends PartitionHost {

@@ -1,5 +1,5 @@
+import { Alarm } from '../async.ts'
 import { partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import { Alarm } from '../time.ts'
 import type { Ownership } from './ownership.ts'
 
 /** A brief pause, as for backpressure, keeps its buffer. A longer one frees it. */

@@ -1,5 +1,5 @@
+import { callable, fields, integer, oneOf, waitMs } from '../client/checks.ts'
 import { invalidOption } from '../errors.ts'
-import { callable, fields, integer, oneOf, waitMs } from './checks.ts'
 import { fillChecks } from './fill.ts'
 import type { Retry, RunOptions } from './types.ts'
 

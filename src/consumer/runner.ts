@@ -1,13 +1,12 @@
+import { backoffMs, isThenable, MAX_DELAY_MS } from '../async.ts'
+import type { Lifecycle } from '../client/lifecycle.ts'
 import { messageOf, type OdradekError } from '../errors.ts'
-import { backoffMs, MAX_DELAY_MS } from '../time.ts'
-import { type FailurePolicy, recordError } from './failures.ts'
+import { type FailurePolicy, recordError } from '../processing/failures.ts'
+import type { Tracing } from '../processing/tracing.ts'
 import type { Feed, Reader } from './feed.ts'
 import { batchInputOf, type Job, rawOf, recordOf, type Scheduler } from './jobs.ts'
-import type { Lifecycle } from './lifecycle.ts'
 import { recordsOf } from './loop.ts'
 import type { Partition } from './partition.ts'
-import { isThenable } from './thenable.ts'
-import type { Tracing } from './tracing.ts'
 import type { HandlerContext, Retry } from './types.ts'
 
 export interface RunnerHost {

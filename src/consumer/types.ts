@@ -3,8 +3,8 @@ import type { OdradekError } from '../errors.ts'
 import type { Gap, Landmark } from '../fetch/index.ts'
 import type { Assignor, AssignorName } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
+import type { Deserializer } from '../processing/deserializers.ts'
 import type { Codecs, ConsumerRecord } from '../protocol/records/index.ts'
-import type { Deserializer } from './deserializers.ts'
 
 export type Topics = string | RegExp | readonly (string | RegExp)[]
 export type SeekTarget = bigint | Landmark

@@ -1,6 +1,6 @@
+import { type Deferred, deferred } from '../async.ts'
 import { type Cluster, listOffsets } from '../cluster/index.ts'
 import { groupBy, partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import { type Deferred, deferred } from '../time.ts'
 
 /** A place in a log. A `Date` is the first record at or after it, or the end if there is none. */
 export type Landmark = 'earliest' | 'latest' | Date

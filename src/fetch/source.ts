@@ -1,6 +1,6 @@
+import { Alarm, backoffMs } from '../async.ts'
 import { isRetriable, type OdradekError } from '../errors.ts'
 import { brokerError, Fetch, KafkaCode, type ResponseOf } from '../protocol/index.ts'
-import { Alarm, backoffMs } from '../time.ts'
 import type { FetchContext } from './context.ts'
 import type { Cursor, CursorSource } from './cursor.ts'
 import { receive } from './receive.ts'

@@ -1,10 +1,15 @@
 // The classic protocol. A rebalance is a chain of requests, one at a time: join, (lead,) sync. Heartbeats run
 // beside that chain on another socket, so the session is proved all through a long join. A join starts only
 // when the listener is idle and has given up what may not be kept, which is what makes its commits valid.
+
+import { backoffMs } from '../async.ts'
 import type { OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
-import { backoffMs } from '../time.ts'
 import { topicShape } from './leader.ts'
+import { Machine } from './machine.ts'
+import { Offer } from './offer.ts'
+import { instanceIdTaken, membershipLost, noCommonAssignor, strayTopics } from './problems.ts'
+import { without } from './reconciler.ts'
 import {
   type Answer,
   type CommitGate,
@@ -17,11 +22,7 @@ import {
   type SyncRequest,
   sameTopics,
   type TopicView,
-} from './vocabulary.ts'
-import { Machine } from './machine.ts'
-import { Offer } from './offer.ts'
-import { without } from './ownership.ts'
-import { instanceIdTaken, membershipLost, noCommonAssignor, strayTopics } from './problems.ts'
+} from './types.ts'
 
 const NO_GENERATION = -1
 
@@ -75,7 +76,7 @@ export class ClassicMachine extends Machine {
 
   get #state(): MemberInfo['state'] {
     if (!this.inGroup) return 'joining'
-    return this.#needsJoin || this.#chain || !this.ownership.settled ? 'rebalancing' : 'stable'
+    return this.#needsJoin || this.#chain || !this.reconciler.settled ? 'rebalancing' : 'stable'
   }
 
   get commitGate(): CommitGate {
@@ -83,7 +84,7 @@ export class ClassicMachine extends Machine {
     const completing = this.#chain !== undefined && this.#chain.request.type !== 'join'
     if (this.inGroup && !this.#commitsRefused && !completing) return 'open'
     if (this.#chain) return 'wait'
-    return this.ownership.calling || this.frozen || this.suspended || !this.#topics ? 'closed' : 'wait'
+    return this.reconciler.calling || this.frozen || this.suspended || !this.#topics ? 'closed' : 'wait'
   }
 
   get awaitsMemberId(): boolean {
@@ -109,7 +110,7 @@ export class ClassicMachine extends Machine {
 
   get #mayJoin(): boolean {
     const wanted = this.#needsJoin && this.#topics !== undefined && !this.frozen && !this.suspended
-    return wanted && !this.#chain && this.ownership.settled
+    return wanted && !this.#chain && this.reconciler.settled
   }
 
   /** With no generation yet, a heartbeat still shows whether the coordinator that holds the join is alive. */
@@ -156,10 +157,10 @@ export class ClassicMachine extends Machine {
     if (!this.#announced) this.effects.push({ type: 'rebalancing' })
     this.#announced = true
 
-    const owned = this.ownership.held
+    const owned = this.reconciler.held
     const kept = new Set(this.#offer.cooperative ? topics : [])
     const departing = owned.filter(({ topic }) => !kept.has(topic))
-    if (departing.length > 0) return this.ownership.revoke(departing, this.effects)
+    if (departing.length > 0) return this.reconciler.revoke(departing, this.effects)
 
     this.#needsJoin = false
     this.#shapes = new Map()
@@ -210,7 +211,7 @@ export class ClassicMachine extends Machine {
 
   #onJoined({ memberId, generation, assignor: name, leaderId, members, skip }: Answer & { type: 'joined' }): void {
     // With nothing held there is nothing to protect until Sync, which brings its own proof.
-    if (this.ownership.held.length === 0) this.#prove(this.now)
+    if (this.reconciler.held.length === 0) this.#prove(this.now)
     this.#memberId = memberId
     this.#generation = generation
     this.#assignor = name
@@ -239,11 +240,11 @@ export class ClassicMachine extends Machine {
     const subscribed = new Set(this.#topics)
     const target = partitions.filter(({ topic }) => subscribed.has(topic))
     // What a cooperative member gives up belongs to nobody until it joins again (KIP-429).
-    if (this.#inheritsOutdated || without(this.ownership.held, target).length > 0) this.#needsJoin = true
+    if (this.#inheritsOutdated || without(this.reconciler.held, target).length > 0) this.#needsJoin = true
     this.#inheritsOutdated = this.#announced = this.#commitsRefused = false
     this.#joinFailures = 0
     this.#lastAssignment = target
-    this.ownership.aim(target)
+    this.reconciler.aim(target)
     this.#watchInherited()
     this.#checkShapes()
   }

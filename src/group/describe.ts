@@ -1,5 +1,5 @@
+import { abortable } from '../async.ts'
 import type { Coordinator } from '../cluster/index.ts'
-import { abortable } from '../cluster/waiting.ts'
 import { quote } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import {

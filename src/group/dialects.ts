@@ -1,7 +1,7 @@
 // The two protocols that run on the heartbeat machine differ only in what is here.
 import type { Coordinator } from '../cluster/index.ts'
 import { ConsumerGroupHeartbeat, type ResponseOf, ShareGroupHeartbeat } from '../protocol/index.ts'
-import type { GroupHeartbeatRequest, MemberOptions } from './vocabulary.ts'
+import type { GroupHeartbeatRequest, MemberOptions } from './types.ts'
 
 /** Both protocols answer in this shape. */
 type HeartbeatResponse = ResponseOf<typeof ConsumerGroupHeartbeat>

@@ -1,9 +1,13 @@
 // KIP-848 and share groups. One request does everything: it joins (epoch 0), carries changes of subscription,
 // brings the broker's assignment, and reports what the member may still be working on.
+
+import { backoffMs } from '../async.ts'
 import type { OdradekError } from '../errors.ts'
 import { groupBy, partitionKey } from '../partitions.ts'
-import { backoffMs } from '../time.ts'
 import { type Dialect, LEAVE_EPOCH } from './dialects.ts'
+import { Machine } from './machine.ts'
+import { instanceIdTaken, instanceIdUnreleased, membershipLost } from './problems.ts'
+import { type OwnedPartition, without } from './reconciler.ts'
 import {
   type Answer,
   type CommitGate,
@@ -16,10 +20,7 @@ import {
   type Request,
   sameTopics,
   type TopicView,
-} from './vocabulary.ts'
-import { Machine } from './machine.ts'
-import { type OwnedPartition, without } from './ownership.ts'
-import { instanceIdTaken, instanceIdUnreleased, membershipLost } from './problems.ts'
+} from './types.ts'
 
 const JOIN_EPOCH = 0
 /** How long past a session a crashed holder of the instance id may take to be removed. */
@@ -72,7 +73,7 @@ export class HeartbeatMachine extends Machine {
 
   get #state(): MemberInfo['state'] {
     if (!this.inGroup && this.#topics?.length !== 0) return 'joining'
-    return this.ownership.settled && !this.#unresolved ? 'stable' : 'rebalancing'
+    return this.reconciler.settled && !this.#unresolved ? 'stable' : 'rebalancing'
   }
 
   get commitGate(): CommitGate {
@@ -99,7 +100,7 @@ export class HeartbeatMachine extends Machine {
   get #mayBeat(): boolean {
     if (this.#beat) return false
     if (this.inGroup) return true
-    return Boolean(this.#topics?.length) && !this.frozen && !this.suspended && this.ownership.settled
+    return Boolean(this.#topics?.length) && !this.frozen && !this.suspended && this.reconciler.settled
   }
 
   protected handle(event: Event): void {
@@ -140,7 +141,7 @@ export class HeartbeatMachine extends Machine {
     const assigned = this.#assignment.flatMap(({ topicId, partitions }) => {
       return partitions.map((partition) => ({ topicId, partition }))
     })
-    const byId = groupBy([...assigned, ...this.ownership.held], ({ topicId }) => topicId ?? '')
+    const byId = groupBy([...assigned, ...this.reconciler.held], ({ topicId }) => topicId ?? '')
     return Array.from(byId, ([topicId, claims]) => ({
       topicId,
       partitions: [...new Set(claims.map(({ partition }) => partition))].sort((a, b) => a - b),
@@ -193,7 +194,7 @@ export class HeartbeatMachine extends Machine {
 
   #resolve(): void {
     // A deleted topic vanishes from metadata before it leaves the assignment.
-    const heldNames = new Map(this.ownership.held.map(({ topicId, topic }) => [topicId, topic]))
+    const heldNames = new Map(this.reconciler.held.map(({ topicId, topic }) => [topicId, topic]))
     const byName = new Map<string, OwnedPartition>()
     this.#unresolved = false
     for (const { topicId, partitions } of this.#assignment) {
@@ -209,10 +210,10 @@ export class HeartbeatMachine extends Machine {
     }
     const target = [...byName.values()]
     if (target.length === this.#target?.length && without(target, this.#target).length === 0) return
-    if (this.ownership.settled) this.effects.push({ type: 'rebalancing' })
+    if (this.reconciler.settled) this.effects.push({ type: 'rebalancing' })
     this.#target = target
     this.#quietBeats = 0
-    this.ownership.aim(target)
+    this.reconciler.aim(target)
   }
 
   #onError(error: OdradekError): void {

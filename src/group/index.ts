@@ -1,5 +1,5 @@
 export * from './assignors/index.ts'
 export { describeGroup, type GroupDescription, type MemberDescription } from './describe.ts'
-export type { MemberInfo, MemberOptions } from './vocabulary.ts'
 export { Member, type MemberListener } from './member.ts'
 export { type CommittedOffset, GroupOffsets, type OffsetToCommit } from './offsets.ts'
+export type { MemberInfo, MemberOptions } from './types.ts'

@@ -3,8 +3,8 @@ import { messageOf, OdradekError, quote } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { brokerError, decodeSubscription, encodeAssignment, KafkaCode } from '../protocol/index.ts'
 import { type AssignorMember, runAssignor } from './assignors/index.ts'
-import type { Answer, JoinedMember, LeadRequest } from './vocabulary.ts'
 import { flatten, nest } from './topic-lists.ts'
+import type { Answer, JoinedMember, LeadRequest } from './types.ts'
 
 type Warn = (error: OdradekError) => void
 

@@ -1,14 +1,14 @@
 import type { OdradekError } from '../errors.ts'
-import type { CommitGate, Effect, Event, MemberInfo, MemberOptions, Request, TopicView } from './vocabulary.ts'
-import { Ownership } from './ownership.ts'
 import { sessionExpired } from './problems.ts'
+import { Reconciler } from './reconciler.ts'
+import type { CommitGate, Effect, Event, MemberInfo, MemberOptions, Request, TopicView } from './types.ts'
 
 /** What both machines have in common: the session, the listener's partitions, and suspending and closing. */
 export abstract class Machine {
   protected readonly options: MemberOptions
   protected readonly view: TopicView
   protected readonly random: () => number
-  protected readonly ownership = new Ownership()
+  protected readonly reconciler = new Reconciler()
   /** Those of the current step. */
   protected effects: Effect[] = []
   protected now = 0
@@ -70,7 +70,7 @@ export abstract class Machine {
     switch (event.type) {
       case 'listenerDone':
         // A revoke that closing cuts short has not committed yet, so its partitions stay ours until `leave`.
-        if (!this.frozen) this.ownership.listenerDone()
+        if (!this.frozen) this.reconciler.listenerDone()
         break
       case 'suspend':
         this.suspended = true
@@ -91,14 +91,14 @@ export abstract class Machine {
       default:
     }
     this.handle(event)
-    if (!this.frozen) this.ownership.advance(this.effects)
+    if (!this.frozen) this.reconciler.advance(this.effects)
     this.sendWhatIsDue()
     return this.effects
   }
 
   protected lose(reason?: OdradekError): void {
-    const heldAny = this.ownership.held.length > 0
-    this.ownership.loseAll(this.effects)
+    const heldAny = this.reconciler.held.length > 0
+    this.reconciler.loseAll(this.effects)
     if (reason && heldAny) this.effects.push({ type: 'warn', error: reason })
     this.reset()
   }

@@ -1,15 +1,15 @@
+import { Alarm, type Deferred, deferred } from '../async.ts'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { asOdradekError, isRetriable, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
-import { Alarm, type Deferred, deferred } from '../time.ts'
 import { ClassicMachine } from './classic.ts'
 import { dialects } from './dialects.ts'
 import { HeartbeatMachine } from './heartbeat.ts'
-import type { Answer, CommitGate, Effect, Event, Identity, MemberInfo, MemberOptions, Request } from './vocabulary.ts'
 import type { Machine } from './machine.ts'
 import { explained } from './problems.ts'
 import { persist } from './retry.ts'
 import { Transport } from './transport.ts'
+import type { Answer, CommitGate, Effect, Event, Identity, MemberInfo, MemberOptions, Request } from './types.ts'
 
 /** `assign`, `revoke` and `lose` never overlap each other and must not reject. Heartbeats go on while they run. */
 export interface MemberListener {

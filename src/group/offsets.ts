@@ -1,5 +1,5 @@
+import { abortable, backoffMs, closedError, sleep } from '../async.ts'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
-import { abortable } from '../cluster/waiting.ts'
 import { isRetriable, OdradekError, quote } from '../errors.ts'
 import { byTopic, partitionKey, type TopicPartition } from '../partitions.ts'
 import {
@@ -11,10 +11,9 @@ import {
   type RequestInput,
   ZERO_UUID,
 } from '../protocol/index.ts'
-import { backoffMs, closedError, sleep } from '../time.ts'
-import type { Identity } from './vocabulary.ts'
 import type { Member } from './member.ts'
 import { check, persist } from './retry.ts'
+import type { Identity } from './types.ts'
 
 export interface OffsetToCommit extends TopicPartition {
   /** The next offset to read. */

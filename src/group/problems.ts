@@ -1,6 +1,6 @@
 import { OdradekError, quote } from '../errors.ts'
 import type { Assignor } from './assignors/index.ts'
-import type { MemberOptions } from './vocabulary.ts'
+import type { MemberOptions } from './types.ts'
 
 export function membershipLost({ groupId }: MemberOptions, cause: OdradekError): OdradekError {
   return new OdradekError(

@@ -1,7 +1,7 @@
+import { backoffMs, sleep } from '../async.ts'
 import type { Coordinator } from '../cluster/index.ts'
 import { isRetriable } from '../errors.ts'
 import { brokerError, KafkaCode } from '../protocol/index.ts'
-import { backoffMs, sleep } from '../time.ts'
 
 const LOOK_ELSEWHERE: readonly number[] = [
   KafkaCode.NOT_COORDINATOR,

@@ -1,3 +1,4 @@
+import { MAX_DELAY_MS } from '../async.ts'
 import { type Cluster, Coordinator } from '../cluster/index.ts'
 import { messageOf, OdradekError, quote } from '../errors.ts'
 import { partitionKey } from '../partitions.ts'
@@ -11,11 +12,12 @@ import {
   LeaveGroup,
   SyncGroup,
 } from '../protocol/index.ts'
-import { MAX_DELAY_MS } from '../time.ts'
 import type { Assignor } from './assignors/index.ts'
 import { describeClassicGroup, type GroupDescription } from './describe.ts'
 import { dialects } from './dialects.ts'
 import { lead } from './leader.ts'
+import { check } from './retry.ts'
+import { flatten, nest } from './topic-lists.ts'
 import {
   type Answer,
   type GroupHeartbeatRequest,
@@ -25,9 +27,7 @@ import {
   type Request,
   type SyncRequest,
   sameTopics,
-} from './vocabulary.ts'
-import { check } from './retry.ts'
-import { flatten, nest } from './topic-lists.ts'
+} from './types.ts'
 
 const PROTOCOL_TYPE = 'consumer'
 const STATIC_JOIN_VERSION = 5

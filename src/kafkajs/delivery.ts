@@ -1,7 +1,7 @@
+import { isThenable } from '../async.ts'
 import type { Engine } from '../consumer/engine.ts'
 import type { Partition } from '../consumer/partition.ts'
 import type { Slice } from '../consumer/slice.ts'
-import { isThenable } from '../consumer/thenable.ts'
 import { toOffset } from './arguments.ts'
 import type { Committer } from './committer.ts'
 import type { IBatchProcessEvent } from './event-types.ts'

@@ -1,7 +1,7 @@
+import { sleep } from '../async.ts'
 import type { Portion, Reader } from '../consumer/feed.ts'
 import type { Partition } from '../consumer/partition.ts'
 import type { Slice } from '../consumer/slice.ts'
-import { sleep } from '../time.ts'
 import { Delivery, type DeliveryContext } from './delivery.ts'
 import { KafkaJSError } from './errors.ts'
 import { type RetryPlan, retryTimeMs, verdict } from './failures.ts'

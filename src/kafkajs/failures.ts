@@ -1,7 +1,8 @@
 // Which kafkajs error stands for each of ours, and when kafkajs retries or restarts.
+
+import { MAX_DELAY_MS } from '../async.ts'
 import { messageOf, OdradekError } from '../errors.ts'
 import { KafkaCode } from '../protocol/index.ts'
-import { MAX_DELAY_MS } from '../time.ts'
 import {
   KafkaJSConnectionError,
   KafkaJSError,

@@ -1,10 +1,11 @@
 // From kafkajs's options to ours. Like kafkajs it passes over unknown names, and takes null for "not set".
+
+import { MAX_DELAY_MS } from '../async.ts'
+import { type Check, callable, integer, milliseconds, must, waitMs } from '../client/checks.ts'
 import type { ClusterOptions } from '../cluster/index.ts'
-import { type Check, callable, integer, milliseconds, must, waitMs } from '../consumer/checks.ts'
 import { concurrency } from '../consumer/run-options.ts'
 import type { ConsumerOptions } from '../consumer/types.ts'
 import { invalidOption } from '../errors.ts'
-import { MAX_DELAY_MS } from '../time.ts'
 import type { RetryPlan } from './failures.ts'
 import { toSasl, toSocketFactory } from './security.ts'
 import type { ConsumerConfig, ConsumerRunConfig, KafkaConfig, Logger, RetryOptions } from './types.ts'

@@ -1,6 +1,6 @@
+import { callable } from '../client/checks.ts'
 import type { SaslOptions, SocketFactory } from '../cluster/index.ts'
 import { checkText } from '../cluster/sasl/mechanism.ts'
-import { callable } from '../consumer/checks.ts'
 import type { ISocketFactory, ISocketFactoryArgs, Logger, Mechanism, SASLOptions } from './types.ts'
 
 const LENGTH_BYTES = 4

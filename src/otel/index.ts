@@ -7,11 +7,11 @@ import {
   type TracerProvider,
   trace,
 } from '@opentelemetry/api'
-import { fields, must } from '../consumer/checks.ts'
+import { fields, must } from '../client/checks.ts'
 import type { Consumer } from '../consumer/consumer.ts'
-import { type Tracer, tracingOf } from '../consumer/tracing.ts'
 import type { CommonEvents } from '../consumer/types.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
+import { type Tracer, tracingOf } from '../processing/tracing.ts'
 import type { ShareConsumer } from '../share/share-consumer.ts'
 import { operation, sharedDestination } from './attributes.ts'
 import { observeLag } from './lag.ts'

@@ -1,8 +1,8 @@
 import { type Attributes, type Meter, type ObservableResult, ValueType } from '@opentelemetry/api'
+import type { PartitionLag } from '../admin/lag.ts'
+import { Alarm, deferred } from '../async.ts'
 import type { Consumer } from '../consumer/consumer.ts'
-import type { PartitionLag } from '../consumer/lag.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
-import { Alarm, deferred } from '../time.ts'
 import { destination } from './attributes.ts'
 
 /** A collection waits for its slowest gauge, so an outage of Kafka would hold up all the application's metrics. */

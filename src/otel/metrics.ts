@@ -1,6 +1,6 @@
 import { type Attributes, type Counter, type Histogram, type Meter, ValueType } from '@opentelemetry/api'
-import type { Delivery } from '../consumer/tracing.ts'
 import type { AnyRecord, CommonEvents } from '../consumer/types.ts'
+import type { Delivery } from '../processing/tracing.ts'
 import { destination, errorType, operation } from './attributes.ts'
 
 /** The boundaries that the messaging conventions advise. */

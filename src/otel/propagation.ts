@@ -7,8 +7,8 @@ import {
   type TextMapGetter,
   trace,
 } from '@opentelemetry/api'
-import { header } from '../consumer/header.ts'
 import type { AnyRecord } from '../consumer/types.ts'
+import { header } from '../processing/header.ts'
 
 /** Version 00 has exactly four fields, a later one may have more, and ff is forbidden. */
 const TRACEPARENT = /^(?!ff|00.{54})[\da-f]{2}-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})(?:$|-)/

@@ -9,9 +9,9 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api'
-import type { Delivery } from '../consumer/tracing.ts'
 import type { AnyRecord } from '../consumer/types.ts'
 import { messageOf } from '../errors.ts'
+import type { Delivery } from '../processing/tracing.ts'
 import { destination, errorType, message, TOPIC } from './attributes.ts'
 import { producerContext } from './propagation.ts'
 

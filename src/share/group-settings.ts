@@ -1,7 +1,7 @@
+import { backoffMs, sleep } from '../async.ts'
 import type { Channel, Cluster } from '../cluster/index.ts'
 import { isRetriable } from '../errors.ts'
 import { brokerError, DescribeConfigs } from '../protocol/index.ts'
-import { backoffMs, sleep } from '../time.ts'
 
 const BROKER = 4
 const GROUP = 32

@@ -1,4 +1,4 @@
-import { type Check, callable, fields, integer, oneOf, text } from '../consumer/checks.ts'
+import { type Check, callable, fields, integer, oneOf, text } from '../client/checks.ts'
 import { commonChecks, hints } from '../consumer/options.ts'
 import { concurrency } from '../consumer/run-options.ts'
 import { invalidOption } from '../errors.ts'

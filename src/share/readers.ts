@@ -1,6 +1,6 @@
+import { isThenable } from '../async.ts'
 import { overlappingRead } from '../consumer/loop.ts'
-import { Pacer } from '../consumer/pacer.ts'
-import { isThenable } from '../consumer/thenable.ts'
+import { Pacer } from '../processing/pacer.ts'
 import type { ShareEngine } from './engine.ts'
 import { type Ticket, TicketContext } from './ticket.ts'
 import type { AnyShareRecord, ShareRunOptions } from './types.ts'

@@ -1,9 +1,9 @@
 import { listOffsets } from '../cluster/index.ts'
-import { recordError } from '../consumer/failures.ts'
 import { DEFAULTS } from '../consumer/options.ts'
 import type { Health } from '../consumer/types.ts'
 import { OdradekError, quote } from '../errors.ts'
 import { partitionKey } from '../partitions.ts'
+import { recordError } from '../processing/failures.ts'
 import { rewindGroup, setGroupConfig } from './commands.ts'
 import type { ShareEngine } from './engine.ts'
 

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
+import { MAX_DELAY_MS } from '../async.ts'
 import { invalidOption, OdradekError, printable } from '../errors.ts'
-import { MAX_DELAY_MS } from '../time.ts'
 
 export const MAX_BROKERS = 100
 export const MAX_PARTITIONS = 100_000

@@ -3,7 +3,7 @@ import { startCluster } from 'odradek/testing'
 import { onTestFinished } from 'vitest'
 import { waitFor } from '../support/kafka/wait.ts'
 
-export { deferred } from '../../src/time.ts'
+export { deferred } from '../../src/async.ts'
 export { waitFor }
 
 export const P0 = { topic: 'orders', partition: 0 }

@@ -9,7 +9,7 @@ import {
 import { encodeBatch } from 'odradek/protocol'
 import { type Call, startCluster, type TestCluster, type TestClusterOptions } from 'odradek/testing'
 import { test as base } from 'vitest'
-import { deferred } from '../../src/time.ts'
+import { deferred } from '../../src/async.ts'
 import { waitFor } from '../support/index.ts'
 
 export const KiB = 1024

@@ -1,5 +1,5 @@
 // Just enough of the broker's two coordinators to judge the machines, in the machines' own vocabulary.
-import type { Answer, PartitionsById, Request } from '../../src/group/vocabulary.ts'
+import type { Answer, PartitionsById, Request } from '../../src/group/types.ts'
 import { partitionKey, type TopicPartition } from '../../src/partitions.ts'
 import { HEARTBEAT_MS, refusal, SESSION_MS, type Topics } from './harness.ts'
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, test } from 'vitest'
-import { deferred } from '../../src/time.ts'
+import { deferred } from '../../src/async.ts'
 import { describeKafka, waitFor } from '../support/index.ts'
 import { Fleet } from './fleet.ts'
 

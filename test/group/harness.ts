@@ -4,7 +4,7 @@ import { ClassicMachine } from '../../src/group/classic.ts'
 import { dialects } from '../../src/group/dialects.ts'
 import { HeartbeatMachine } from '../../src/group/heartbeat.ts'
 import type { Machine } from '../../src/group/machine.ts'
-import type { Answer, Effect, Event, MemberOptions, Request, TopicView } from '../../src/group/vocabulary.ts'
+import type { Answer, Effect, Event, MemberOptions, Request, TopicView } from '../../src/group/types.ts'
 import { partitionKey } from '../../src/partitions.ts'
 import { brokerError, KafkaCode } from '../../src/protocol/index.ts'
 

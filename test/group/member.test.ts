@@ -1,10 +1,10 @@
 // The driver and the offset store against the test broker, for the races that real Kafka gives only by chance.
 import { startCluster } from 'odradek/testing'
 import { describe, expect, onTestFinished, test } from 'vitest'
+import { deferred } from '../../src/async.ts'
 import { Cluster, Coordinator } from '../../src/cluster/index.ts'
 import { describeGroup, GroupOffsets, Member } from '../../src/group/index.ts'
 import { partitionKey } from '../../src/partitions.ts'
-import { deferred } from '../../src/time.ts'
 
 const at = (offset: bigint, partition = 0, more = {}) => ({ topic: 't', partition, offset, leaderEpoch: -1, ...more })
 

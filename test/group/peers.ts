@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { createInterface } from 'node:readline'
 import { Kafka as KafkaJs, logLevel } from 'kafkajs'
-import { deferred } from '../../src/time.ts'
+import { deferred } from '../../src/async.ts'
 import { type Kafka, spawnJava, tieToParent } from '../support/kafka/index.ts'
 import type { Fleet, Peer } from './fleet.ts'
 

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict'
 import { builtInAssignors } from '../../src/group/assignors/index.ts'
 import type { Machine } from '../../src/group/machine.ts'
-import type { Answer, Effect, Event, MemberOptions, Request } from '../../src/group/vocabulary.ts'
+import type { Answer, Effect, Event, MemberOptions, Request } from '../../src/group/types.ts'
 import { partitionKey } from '../../src/partitions.ts'
 import { ClassicModel, HeartbeatModel, type ModelCoordinator } from './coordinators.ts'
 import { createMachine, disconnect, Topics } from './harness.ts'

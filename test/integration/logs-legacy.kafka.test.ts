@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, describe, expect } from 'vitest'
 import { range, test } from '../fetch/harness.ts'
 import { awkwardRecords, comparable } from '../fetch/samples.ts'
-import { hasZstd } from '../records/support.ts'
+import { hasZstd } from '../protocol/records/support.ts'
 import { describeJvm, unique } from '../support/index.ts'
 import { type LocalKafka, startKafka } from '../support/kafka/index.ts'
 

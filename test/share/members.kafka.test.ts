@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { expect, onTestFinished, test } from 'vitest'
-import { deferred } from '../../src/time.ts'
+import { deferred } from '../../src/async.ts'
 import { describeJvm, describeKafka, spawnNode, waitFor, watch } from '../support/index.ts'
 import { spawnJava, startKafka } from '../support/kafka/index.ts'
 import { startProxy } from '../support/proxy.ts'

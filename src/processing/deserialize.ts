@@ -1,0 +1,85 @@
+import { isThenable } from '../async.ts'
+import type { AnyRecord, CommonOptions } from '../consumer/types.ts'
+import { messageOf, OdradekError } from '../errors.ts'
+import type { ConsumerRecord, Slicer } from '../protocol/records/index.ts'
+import { type Deserializer, slicers } from './deserializers.ts'
+import { recordError } from './failures.ts'
+
+/** Each record as the application will see it, or the error that took its place. */
+export type Converted = AnyRecord | OdradekError
+
+/** Applies the deserializers: during decoding where they allow it, else to records of bytes. */
+export class Decoding {
+  /** Records of bytes are what the application gets. */
+  readonly plain: boolean
+  /** Set if no deserializer needs a `Buffer` of its own. */
+  readonly inPlace: { key: Slicer | undefined; value: Slicer | undefined } | undefined
+  readonly #key: Deserializer<unknown> | undefined
+  readonly #value: Deserializer<unknown> | undefined
+
+  constructor({ key, value }: NonNullable<CommonOptions<unknown, unknown>['deserializers']> = {}) {
+    this.#key = key
+    this.#value = value
+    if ([key, value].every((each) => each === undefined || slicers.has(each))) {
+      this.inPlace = { key: key && slicers.get(key), value: value && slicers.get(value) }
+    }
+    this.plain = this.inPlace !== undefined && !this.inPlace.key && !this.inPlace.value
+  }
+
+  /** Keeps the order, and leaves `raw` as it is. Async deserializers run side by side. Never throws or rejects. */
+  convert(raw: readonly ConsumerRecord[]): Converted[] | Promise<Converted[]> {
+    const converted: Converted[] = []
+    const pending: Promise<unknown>[] = []
+    for (const record of raw) {
+      const { topic, partition, offset, timestamp, timestampType, headers } = record
+      const copy: AnyRecord = {
+        topic,
+        partition,
+        offset,
+        timestamp,
+        timestampType,
+        key: record.key,
+        value: record.value,
+        headers,
+      }
+      const index = converted.push(copy) - 1
+      const context = { topic, headers }
+      let part: 'key' | 'value' = 'key'
+      try {
+        if (this.#key && record.key !== null) copy.key = this.#key(record.key, context)
+        if (isThenable(copy.key)) pending.push(awaitPart(converted, index, record, copy, part))
+        part = 'value'
+        if (this.#value && record.value !== null) copy.value = this.#value(record.value, context)
+        if (isThenable(copy.value)) pending.push(awaitPart(converted, index, record, copy, part))
+      } catch (cause) {
+        converted[index] = failure(record, part, cause)
+      }
+    }
+    return pending.length > 0 ? Promise.all(pending).then(() => converted) : converted
+  }
+}
+
+async function awaitPart(
+  converted: Converted[],
+  index: number,
+  raw: ConsumerRecord,
+  copy: AnyRecord,
+  part: 'key' | 'value',
+): Promise<void> {
+  try {
+    copy[part] = await copy[part]
+  } catch (cause) {
+    converted[index] = failure(raw, part, cause)
+  }
+}
+
+function failure(record: ConsumerRecord, part: string, cause: unknown): OdradekError {
+  // A wrong option is no fault of the record, and must not be skipped or dead-lettered with it.
+  if (cause instanceof OdradekError && cause.code === 'INVALID_OPTION') return cause
+  return recordError(
+    'DESERIALIZATION_FAILED',
+    record,
+    `has a ${part} that cannot be deserialized: ${messageOf(cause)}`,
+    cause,
+  )
+}
