@@ -1,4 +1,4 @@
-import { OdradekError } from './errors.ts'
+import { isRetriable, OdradekError } from './errors.ts'
 
 /** The longest delay that `setTimeout` honours. */
 export const MAX_DELAY_MS = 2 ** 31 - 1
@@ -9,7 +9,7 @@ export function backoffMs(attempt: number, baseMs = 50, maxMs = 1000, random: ()
 }
 
 export function closedError(): OdradekError {
-  return new OdradekError('CLOSED', 'The consumer is closed')
+  return new OdradekError('CLOSED', 'The client is closed')
 }
 
 /** Resolves after `ms`, or rejects with `CLOSED` as soon as `signal` aborts. */
@@ -118,6 +118,34 @@ export async function within<T>(ms: number, work: Promise<T>, expired: () => Err
     })
   } finally {
     cancel()
+  }
+}
+
+/** Resolves when `work` does, or after `ms`. The work itself goes on. */
+export async function waitAtMost(ms: number, work: Promise<unknown>): Promise<void> {
+  const timeUp = closedError()
+  await within(ms, work, () => timeUp).catch((error: unknown) => {
+    if (error !== timeUp) throw error
+  })
+}
+
+/** Resolves when `work` does, or when `signal` aborts. The work itself goes on. */
+export async function unlessAborted(work: Promise<unknown>, signal: AbortSignal): Promise<void> {
+  await abortable(work, signal).catch((error: unknown) => {
+    if (!signal.aborted) throw error
+  })
+}
+
+/** Repeats `attempt` with backoff while it fails in a retriable way. `stop` is only noticed between attempts. */
+export async function persist<T>(attempt: () => Promise<T>, signal: AbortSignal, stop?: AbortSignal): Promise<T> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt()
+    } catch (error) {
+      if (!isRetriable(error)) throw error
+      await sleep(backoffMs(failures), signal)
+      if (stop?.aborted) throw error
+    }
   }
 }
 

@@ -2,6 +2,8 @@ import { inspect } from 'node:util'
 import { MAX_DELAY_MS } from '../async.ts'
 import { invalidOption, printable, quote } from '../errors.ts'
 
+export const MAX_INT32 = 0x7fffffff
+
 /** Throws INVALID_OPTION, by name, unless the value will do. */
 export type Check = (value: unknown, name: string) => void
 

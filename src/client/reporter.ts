@@ -1,23 +1,37 @@
 import { channel } from 'node:diagnostics_channel'
 import { isThenable } from '../async.ts'
-import type { CommonEvents, Logger } from '../consumer/types.ts'
+import type { RequestInfo } from '../cluster/index.ts'
 import { messageOf, type OdradekError, printable } from '../errors.ts'
 import { callable, oneOf } from './checks.ts'
+
+/** `console` fits, and so does pino. Each call gets one line of text. */
+export interface Logger {
+  warn(message: string): void
+  error(message: string): void
+  info?(message: string): void
+}
+
+export interface ClientEvents {
+  /** A request was answered, or failed. */
+  request: RequestInfo
+  warning: OdradekError
+  close: { error: OdradekError | undefined }
+}
 
 type Listener = (event: never) => unknown
 
 const quietConsole: Logger = { warn: (line) => console.warn(line), error: (line) => console.error(line) }
 
 /** Tells the application what happens: its listeners, its logger, and the channels `odradek:<event>`. */
-export class Reporter<Events extends CommonEvents> {
-  readonly #consumer: object
+export class Reporter<Events extends ClientEvents = ClientEvents> {
+  readonly #client: object
   readonly #logger: Logger
   readonly #listeners: Map<string, Set<Listener>>
 
-  constructor(consumer: object, names: readonly (keyof Events & string)[], logger: Logger = quietConsole) {
-    this.#consumer = consumer
+  constructor(client: object, names: readonly (keyof Events & string)[], logger: Logger = quietConsole) {
+    this.#client = client
     this.#logger = logger
-    this.#listeners = new Map([...names, 'failure', 'request', 'warning', 'close'].map((name) => [name, new Set()]))
+    this.#listeners = new Map([...names, 'request', 'warning', 'close'].map((name) => [name, new Set()]))
   }
 
   on<Name extends keyof Events & string>(name: Name, listener: (event: Events[Name]) => unknown): () => void {
@@ -40,7 +54,7 @@ export class Reporter<Events extends CommonEvents> {
       }
     }
     const diagnostics = channel(`odradek:${name}`)
-    if (diagnostics.hasSubscribers) diagnostics.publish({ consumer: this.#consumer, event })
+    if (diagnostics.hasSubscribers) diagnostics.publish({ consumer: this.#client, event })
   }
 
   info(message: string): void {

@@ -1,15 +1,15 @@
 import { isThenable } from '../async.ts'
-import type { AnyRecord, CommonOptions } from '../consumer/types.ts'
 import { messageOf, OdradekError } from '../errors.ts'
 import type { ConsumerRecord, Slicer } from '../protocol/records/index.ts'
 import { type Deserializer, slicers } from './deserializers.ts'
 import { recordError } from './failures.ts'
+import type { AnyRecord, CommonOptions } from './types.ts'
 
 /** Each record as the application will see it, or the error that took its place. */
 export type Converted = AnyRecord | OdradekError
 
 /** Applies the deserializers: during decoding where they allow it, else to records of bytes. */
-export class Decoding {
+export class RecordDeserializer {
   /** Records of bytes are what the application gets. */
   readonly plain: boolean
   /** Set if no deserializer needs a `Buffer` of its own. */
@@ -17,13 +17,21 @@ export class Decoding {
   readonly #key: Deserializer<unknown> | undefined
   readonly #value: Deserializer<unknown> | undefined
 
-  constructor({ key, value }: NonNullable<CommonOptions<unknown, unknown>['deserializers']> = {}) {
+  constructor({ key, value }: NonNullable<CommonOptions['deserializers']> = {}) {
     this.#key = key
     this.#value = value
     if ([key, value].every((each) => each === undefined || slicers.has(each))) {
       this.inPlace = { key: key && slicers.get(key), value: value && slicers.get(value) }
     }
     this.plain = this.inPlace !== undefined && !this.inPlace.key && !this.inPlace.value
+  }
+
+  /** As `convert`, but if a deserializer is async this gives undefined, and `later` gets the records. */
+  convertOr(raw: readonly ConsumerRecord[], later: (converted: Converted[]) => void): Converted[] | undefined {
+    const converted = this.convert(raw)
+    if (Array.isArray(converted)) return converted
+    void converted.then(later)
+    return undefined
   }
 
   /** Keeps the order, and leaves `raw` as it is. Async deserializers run side by side. Never throws or rejects. */

@@ -1,10 +1,9 @@
-import type { Reporter } from '../client/reporter.ts'
-import type { Cluster } from '../cluster/index.ts'
-import type { AnyRecord, CommonEvents, CommonOptions, FailureOutcome } from '../consumer/types.ts'
+import type { Client } from '../client/client.ts'
 import { type ErrorCode, messageOf, OdradekError, quote } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
 import { writeDeadLetter } from './dead-letter.ts'
+import type { AnyRecord, CommonEvents, CommonOptions, FailureOutcome } from './types.ts'
 
 export function recordError(
   code: ErrorCode,
@@ -18,20 +17,17 @@ export function recordError(
 
 /** Decides what becomes of a record that cannot be deserialized or handled, and carries that out. */
 export class FailurePolicy {
-  skipped = 0
-  deadLettered = 0
-  readonly #cluster: Cluster
-  readonly #options: CommonOptions<unknown, unknown> & { groupId?: string }
-  readonly #reporter: Reporter<CommonEvents>
+  readonly #client: Client<CommonEvents>
+  readonly #options: CommonOptions & { groupId?: string }
+  readonly #counts = { skipped: 0, deadLettered: 0 }
 
-  constructor(
-    cluster: Cluster,
-    options: CommonOptions<unknown, unknown> & { groupId?: string },
-    reporter: Reporter<CommonEvents>,
-  ) {
-    this.#cluster = cluster
+  constructor(client: Client<CommonEvents>, options: CommonOptions & { groupId?: string }) {
+    this.#client = client
     this.#options = options
-    this.#reporter = reporter
+  }
+
+  get counts(): Readonly<{ skipped: number; deadLettered: number }> {
+    return this.#counts
   }
 
   get writesLetters(): boolean {
@@ -39,41 +35,38 @@ export class FailurePolicy {
   }
 
   /**
-   * Gives undefined once the record is done, or the error to stop with. Never rejects.
-   * `raw` is needed only if there is a dead-letter topic.
+   * Gives how the record came to be done, or the error to stop with. Never rejects. `raw` is needed only if there is a
+   * dead-letter topic, and `otherwise` decides if there is neither that nor `onFailure`.
    */
-  async settle(
+  async giveUp(
     error: OdradekError,
     record: AnyRecord,
     raw: ConsumerRecord | undefined,
-  ): Promise<OdradekError | undefined> {
+    otherwise: () => FailureOutcome = () => 'stop',
+  ): Promise<'skip' | 'deadLetter' | OdradekError> {
     const { onFailure, deadLetterTopic, groupId } = this.#options
     if (error.code === 'INVALID_OPTION') return error
-    let outcome: FailureOutcome = deadLetterTopic === undefined ? 'stop' : 'deadLetter'
+    let outcome: FailureOutcome
     try {
-      if (onFailure) outcome = await onFailure(error, record)
+      outcome = onFailure ? await onFailure(error, record) : this.writesLetters ? 'deadLetter' : otherwise()
     } catch (cause) {
       return recordError('HOOK_FAILED', record, `failed, and onFailure threw: ${messageOf(cause)}`, cause)
     }
     if (outcome === 'deadLetter') {
       if (deadLetterTopic === undefined || raw === undefined) {
-        return recordError(
-          'DEAD_LETTER_FAILED',
-          record,
-          'should be dead-lettered, but "deadLetterTopic" is not set',
-          error,
-        )
+        const problem = 'should be dead-lettered, but "deadLetterTopic" is not set'
+        return recordError('DEAD_LETTER_FAILED', record, problem, error)
       }
       try {
-        await writeDeadLetter(this.#cluster, deadLetterTopic, raw, error, groupId)
+        await writeDeadLetter(this.#client.cluster, deadLetterTopic, raw, error, groupId)
       } catch (cause) {
         const problem = `failed (${messageOf(error.cause)}), and could not be written to ${quote(deadLetterTopic)}`
         return recordError('DEAD_LETTER_FAILED', raw, `${problem}: ${messageOf(cause)}`, cause)
       }
-      this.deadLettered++
-    } else if (outcome === 'skip') this.skipped++
+      this.#counts.deadLettered++
+    } else if (outcome === 'skip') this.#counts.skipped++
     else outcome = 'stop'
-    this.#reporter.emit('failure', { error, outcome })
-    return outcome === 'stop' ? error : undefined
+    this.#client.reporter.emit('failure', { error, outcome })
+    return outcome === 'stop' ? error : outcome
   }
 }

@@ -16,6 +16,12 @@ export class Pacer {
   #stride = 1
   #turnStartedAt = 0
 
+  /** Also makes the reader look up before its next record. */
+  readClock(): number {
+    this.countdown = 0
+    return (this.now = performance.now())
+  }
+
   /** Whether to await `turn` before going on. */
   due(): boolean {
     const now = performance.now()

@@ -1,106 +1,139 @@
 import { Alarm, backoffMs } from '../async.ts'
-import type { Cluster } from '../cluster/index.ts'
+import type { Client } from '../client/client.ts'
+import { topicRefusal } from '../client/topics.ts'
 import { OdradekError, quote } from '../errors.ts'
-import { brokerError } from '../protocol/index.ts'
-import type { TopicSelection } from './topics.ts'
-
-export interface SubscriptionListener {
-  /** The topics or their partitions may have changed. `first` is the first call for a new selection. */
-  changed(topics: string[], first: boolean): void
-  warn(warning: OdradekError): void
-  fatal(error: unknown): void
-}
+import { refuseOwnLetters, selectTopics, type TopicSelection } from './topics.ts'
+import type { CommonOptions, Topics } from './types.ts'
 
 /** A missing topic is asked for again this often at least, since somebody is probably creating it. */
 const MISSING_RETRY_MS = 2000
 
-/** Why a topic cannot be read, if waiting will not cure it. */
-export function topicRefusal({ metadata }: Cluster, topic: string): OdradekError | undefined {
-  const errorCode = metadata.topic(topic)?.errorCode ?? 0
-  if (errorCode === 0) return undefined
-  const error = brokerError(errorCode, `Reading topic ${quote(topic)}`, { topic })
-  return error.retriable ? undefined : error
-}
-
 /** Turns names and patterns into the topics to read, and follows them as the cluster changes. */
 export class Subscription {
-  /** Names are kept while their topics are missing. Patterns add only topics that exist. */
-  topics: string[] = []
-  /** Named topics that do not exist. */
-  missing: string[] = []
-  readonly #cluster: Cluster
+  readonly #client: Client
   readonly #deadLetterTopic: string | undefined
-  readonly #listener: SubscriptionListener
+  readonly #mustExist: boolean
   readonly #alarm = new Alarm(() => this.#lookAgain())
+  #listener: (first: boolean) => void = () => {}
+  #wanted: TopicSelection | undefined
+  /** `#wanted`, once fresh metadata for it is in. Until then, topics that have long existed would look new. */
   #selection: TopicSelection | undefined
+  #selecting: Promise<void> | undefined
+  #topics: readonly string[] = []
+  #missing: readonly string[] = []
   #attempts = 0
-  #version = 0
 
-  constructor(cluster: Cluster, deadLetterTopic: string | undefined, listener: SubscriptionListener) {
-    this.#cluster = cluster
+  /** With `mustExist`, as under `until`, a missing topic is fatal. */
+  constructor(client: Client, { topics, deadLetterTopic }: CommonOptions, mustExist: boolean) {
+    this.#client = client
     this.#deadLetterTopic = deadLetterTopic
-    this.#listener = listener
-    cluster.metadata.onChange(() => this.#resolve(false))
-    cluster.signal.addEventListener('abort', () => this.#alarm.clear())
+    this.#mustExist = mustExist
+    this.#wanted = topics === undefined ? undefined : selectTopics(topics)
+    client.cluster.metadata.onChange(() => this.#resolve(false))
+    client.lifecycle.on('dispose', () => this.#alarm.clear())
   }
 
-  /** Connects if need be, and resolves once the listener has heard of the topics. A later call wins. */
-  async select(selection: TopicSelection): Promise<void> {
-    const version = ++this.#version
-    const { metadata } = this.#cluster
+  /** Names are kept while their topics are missing. Patterns add only topics that exist. */
+  get topics(): readonly string[] {
+    return this.#topics
+  }
+
+  /** Named topics that do not exist. */
+  get missing(): readonly string[] {
+    return this.#missing
+  }
+
+  get isEmpty(): boolean {
+    return !this.#wanted || this.#wanted.names.length + this.#wanted.patterns.length === 0
+  }
+
+  /** Called when the topics or their partitions may have changed. `first` is the first call for a new selection. */
+  onChange(listener: (first: boolean) => void): void {
+    this.#listener = listener
+  }
+
+  /** Connects, and resolves once the listener has heard of the topics. */
+  async connect(): Promise<void> {
+    this.#selecting = this.#wanted ? this.#select(this.#wanted, false) : this.#client.cluster.connect()
+    // The topics may be replaced meanwhile.
+    for (let awaited: unknown; awaited !== this.#selecting; ) await (awaited = this.#selecting)
+  }
+
+  replace(topics: Topics): void {
+    const selection = selectTopics(topics)
+    refuseOwnLetters(selection.names, this.#deadLetterTopic)
+    this.#wanted = selection
+    if (this.#selecting) this.#selecting = this.#select(selection, true).catch(this.#client.lifecycle.fail)
+  }
+
+  /** For when a read begins. */
+  warnIfEmpty(): void {
+    if (!this.isEmpty || this.#mustExist) return
+    const message = 'There is nothing to read yet. Set "topics", or call subscribe()'
+    this.#client.reporter.warn(new OdradekError('INVALID_STATE', message))
+  }
+
+  async #select(selection: TopicSelection, refresh: boolean): Promise<void> {
+    const { cluster, reporter } = this.#client
+    const { metadata } = cluster
     const deadLetters = this.#deadLetterTopic === undefined ? [] : [this.#deadLetterTopic]
-    // Until fresh metadata is in, topics that have long existed would look new.
     this.#selection = undefined
-    // The old topics stay watched until then too: their partitions are still being read.
-    metadata.watch(this, selection.patterns.length > 0 ? 'all' : [...this.topics, ...selection.names, ...deadLetters])
-    await this.#cluster.connect()
-    if (version > 1) await metadata.refresh()
-    if (version !== this.#version) return
+    // The old topics stay watched for now: their partitions are still being read.
+    metadata.watch(this, selection.patterns.length > 0 ? 'all' : [...this.#topics, ...selection.names, ...deadLetters])
+    await cluster.connect()
+    if (refresh) await metadata.refresh()
+    if (selection !== this.#wanted) return
     if (selection.patterns.length === 0) metadata.watch(this, [...selection.names, ...deadLetters])
     this.#selection = selection
     for (const topic of deadLetters.filter((name) => this.#isMissing(name))) {
       const message = `The dead-letter topic ${quote(topic)} does not exist. Until it does, a failed record stops the consumer`
-      this.#listener.warn(new OdradekError('TOPIC_NOT_FOUND', message, { topic }))
+      reporter.warn(new OdradekError('TOPIC_NOT_FOUND', message, { topic }))
     }
     this.#resolve(true)
   }
 
   #resolve(first: boolean): void {
-    if (!this.#selection || this.#cluster.signal.aborted) return
+    const { cluster, lifecycle } = this.#client
+    if (!this.#selection || cluster.signal.aborted) return
     const { names, patterns } = this.#selection
-    const { metadata } = this.#cluster
     const topics = new Set(names)
-    for (const { name, internal, errorCode } of patterns.length > 0 ? metadata.topics() : []) {
+    for (const { name, internal, errorCode } of patterns.length > 0 ? cluster.metadata.topics() : []) {
       const readable = errorCode === 0 && !internal && name !== this.#deadLetterTopic
       if (readable && patterns.some((pattern) => pattern.test(name))) topics.add(name)
     }
     for (const topic of names) {
-      const error = topicRefusal(this.#cluster, topic)
-      if (error) return this.#listener.fatal(error)
+      const error = topicRefusal(cluster, topic)
+      if (error) return lifecycle.fail(error)
     }
-    const known = new Set(this.missing)
-    this.topics = [...topics].sort()
-    this.missing = names.filter((name) => this.#isMissing(name))
-    for (const topic of this.missing.filter((name) => !known.has(name))) {
-      this.#attempts = 0
-      const message = `Topic ${quote(topic)} does not exist. Waiting for it: check the name, or create it`
-      this.#listener.warn(new OdradekError('TOPIC_NOT_FOUND', message, { topic }))
-    }
+    const known = new Set(this.#missing)
+    this.#topics = [...topics].sort()
+    this.#missing = names.filter((name) => this.#isMissing(name))
+    for (const topic of this.#missing) if (!known.has(topic)) this.#reportMissing(topic)
     this.#schedule()
-    this.#listener.changed(this.topics, first)
+    if (!lifecycle.stopping) this.#listener(first)
+  }
+
+  #reportMissing(topic: string): void {
+    const { reporter, lifecycle } = this.#client
+    const next = this.#mustExist ? ', so it has no end to read to. Check' : '. Waiting for it: check'
+    const message = `Topic ${quote(topic)} does not exist${next} the name, or create it`
+    const error = new OdradekError('TOPIC_NOT_FOUND', message, { topic })
+    this.#attempts = 0
+    if (this.#mustExist) lifecycle.fail(error)
+    else reporter.warn(error)
   }
 
   #isMissing(name: string): boolean {
-    return (this.#cluster.metadata.topic(name)?.partitions.length ?? 0) === 0
+    return (this.#client.cluster.metadata.topic(name)?.partitions.length ?? 0) === 0
   }
 
   #schedule(): void {
-    if (this.missing.length === 0 || this.#cluster.signal.aborted) return
+    if (this.#missing.length === 0 || this.#client.cluster.signal.aborted) return
     this.#alarm.by(performance.now() + backoffMs(this.#attempts++, 200, MISSING_RETRY_MS))
   }
 
   #lookAgain(): void {
-    if (this.missing.length > 0) this.#cluster.metadata.requestRefresh()
+    if (this.#missing.length > 0) this.#client.cluster.metadata.requestRefresh()
     this.#schedule()
   }
 }

@@ -1,17 +1,11 @@
-import { type Check, must, text } from '../client/checks.ts'
-import type { Topics } from '../consumer/types.ts'
-import { invalidOption, quote } from '../errors.ts'
+import { must } from '../client/checks.ts'
+import { topicName } from '../client/topics.ts'
+import { invalidOption } from '../errors.ts'
+import type { Topics } from './types.ts'
 
 export interface TopicSelection {
   names: string[]
   patterns: RegExp[]
-}
-
-export const topicName: Check = (value, name) => {
-  text(value, name)
-  if (/^[\w.-]{1,249}$/.test(value as string) && value !== '.' && value !== '..') return
-  const rule = "Names have up to 249 letters, digits, '.', '_' and '-'; a pattern must be a RegExp"
-  throw invalidOption(name, `has ${quote((value as string).slice(0, 260))}, which is not a topic name. ${rule}`)
 }
 
 export function refuseOwnLetters(names: readonly string[], deadLetterTopic: string | undefined): void {

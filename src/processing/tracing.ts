@@ -1,8 +1,8 @@
 import { channel } from 'node:diagnostics_channel'
 import { isThenable } from '../async.ts'
 import type { Reporter } from '../client/reporter.ts'
-import type { AnyRecord, CommonEvents } from '../consumer/types.ts'
 import { messageOf, OdradekError } from '../errors.ts'
+import type { AnyRecord } from './types.ts'
 
 /** One call of a handler, or one turn of a loop. The channels `odradek:process:start` and `:end` both get this object. */
 export interface Delivery {
@@ -17,6 +17,8 @@ export interface Delivery {
   outcome?: 'done' | 'failed' | 'left'
   error?: unknown
 }
+
+export type Call = Pick<Delivery, 'records' | 'batch' | 'attempt' | 'retry'>
 
 /** What a tracer keeps while a delivery lasts. */
 export interface Trace {
@@ -41,11 +43,11 @@ export class Tracing {
   readonly groupId: string | undefined
   readonly clientId: string
   readonly #consumer: object
-  readonly #reporter: Reporter<CommonEvents>
+  readonly #reporter: Reporter
   #inHand: { delivery: Delivery; trace: Trace | undefined } | undefined
   #warned = false
 
-  constructor(consumer: object, reporter: Reporter<CommonEvents>, names: { groupId?: string; clientId?: string }) {
+  constructor(consumer: object, reporter: Reporter, names: { groupId?: string; clientId?: string }) {
     this.groupId = names.groupId
     this.clientId = names.clientId ?? 'odradek'
     this.#consumer = consumer
@@ -57,13 +59,8 @@ export class Tracing {
     return this.tracer !== undefined || started.hasSubscribers || ended.hasSubscribers
   }
 
-  /** Calls `handler(input, context)`, and passes on what it gives or throws. */
-  call<Input, Context>(
-    what: Omit<Delivery, 'consumer'>,
-    handler: (input: Input, context: Context) => unknown,
-    input: Input,
-    context: Context,
-  ): unknown {
+  /** Calls `handler`, and passes on what it gives or throws. */
+  call(what: Call, handler: () => unknown): unknown {
     const delivery: Delivery = { consumer: this.#consumer, ...what }
     const trace = this.#begin(delivery, false)
     const done = (): void => this.#end(delivery, trace, 'done')
@@ -72,7 +69,7 @@ export class Tracing {
       this.#end(delivery, trace, 'failed')
       throw error
     }
-    const call = (): unknown => started.runStores(delivery, () => handler(input, context))
+    const call = (): unknown => started.runStores(delivery, handler)
     try {
       const result = trace ? trace.run(call) : call()
       return isThenable(result) ? Promise.resolve(result).then(done, failed) : done()

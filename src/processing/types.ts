@@ -1,0 +1,71 @@
+import type { ClientOptions } from '../client/options.ts'
+import type { ClientEvents } from '../client/reporter.ts'
+import type { OdradekError } from '../errors.ts'
+import type { TopicPartition } from '../partitions.ts'
+import type { Codecs, ConsumerRecord } from '../protocol/records/index.ts'
+import type { Deserializer } from './deserializers.ts'
+
+export type Topics = string | RegExp | readonly (string | RegExp)[]
+export type FailureOutcome = 'skip' | 'deadLetter' | 'stop'
+
+/** What `Consumer` and `ShareConsumer` both take. docs/api.md has the defaults. */
+export interface CommonOptions<K = unknown, V = unknown> extends ClientOptions {
+  topics?: Topics
+  rack?: string
+  deserializers?: { key?: Deserializer<K>; value?: Deserializer<V> }
+  // Naming K or V here would make TypeScript settle them as Buffer before it has looked at `json(schema)`.
+  /** Decides about a record that cannot be deserialized (it then holds bytes) or handled. */
+  onFailure?: (
+    error: OdradekError,
+    record: ConsumerRecord<unknown, unknown>,
+  ) => FailureOutcome | Promise<FailureOutcome>
+  deadLetterTopic?: string
+  maxBufferedBytes?: number
+  maxInflatedBytes?: number
+  checkCrc?: boolean
+  codecs?: Codecs
+  maxProcessingMs?: number
+  closeTimeoutMs?: number
+}
+
+export interface HandlerContext {
+  /** Aborts when the partition is lost, and at the deadline of `close()`. */
+  readonly signal: AbortSignal
+  /** From 1. */
+  readonly attempt: number
+}
+
+export interface Retry {
+  /** Calls in all, the first included. */
+  attempts?: number
+  backoffMs?: number
+  maxBackoffMs?: number
+}
+
+export interface Health {
+  /** False when a restart is the cure: it has closed, or a handler is stuck. */
+  live: boolean
+  /** It is connected, has its assignment, and can fetch. */
+  ready: boolean
+  reason: string
+}
+
+export interface CommonStats {
+  records: number
+  fetches: number
+  fetchedBytes: number
+  bufferedBytes: number
+  skipped: number
+  deadLettered: number
+  partitions: number
+}
+
+export interface CommonEvents extends ClientEvents {
+  /** A record could not be deserialized or handled, and this became of it. */
+  failure: { error: OdradekError; outcome: FailureOutcome }
+  revoked: { partitions: TopicPartition[] }
+  fetch: { nodeId: number; bytes: number; partitions: number; durationMs: number }
+}
+
+/** Inside the pipeline, keys and values are whatever the deserializers gave. */
+export type AnyRecord = ConsumerRecord<unknown, unknown>

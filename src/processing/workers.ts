@@ -1,0 +1,154 @@
+import { isThenable, MAX_DELAY_MS } from '../async.ts'
+import type { Processing } from './processing.ts'
+import type { Call } from './tracing.ts'
+
+/** What becomes of a job whose handler has thrown. */
+export type AfterFailure = 'retry' | 'done' | 'drop'
+
+/** Gives jobs to the workers and takes their outcomes. A job is one call of a handler. */
+export interface JobSource<Job> {
+  take(): Job | undefined
+  /** False drops the job. For work of the application's that comes before its handler, such as a deserializer. */
+  prepare?(job: Job): boolean | Promise<boolean>
+  call(job: Job): unknown
+  /** Asked only while deliveries are traced. */
+  describe(job: Job): Call
+  failed(job: Job, error: unknown, worker: Worker): AfterFailure | Promise<AfterFailure>
+  /** Marks the job done, and gives what the same worker does next. */
+  done(job: Job): Job | undefined | Promise<Job | undefined>
+  /** Ends the job without marking it done. */
+  drop(job: Job): void
+}
+
+export interface Worker {
+  /** Waits without using up a slot, so that other jobs go on. Ends early, with false, once `wanted` is false. */
+  backOff(ms: number, wanted: () => boolean): Promise<boolean>
+}
+
+interface Running extends Worker {
+  /** When the application was last called, or Infinity while it is not at work. */
+  since: number
+}
+
+/** The worker loop: calls handlers, at most `concurrency` at once, traced, timed and paced. */
+export class Workers<Job> {
+  readonly #processing: Processing
+  readonly #source: JobSource<Job>
+  readonly #running = new Set<Running>()
+  readonly #wantSlot: (() => void)[] = []
+  /** Workers that back off, as what wakes each and whether it still has a reason to wait. */
+  readonly #sleepers = new Map<() => void, () => boolean>()
+  #freeSlots: number
+  #starting = false
+  #yielding = false
+
+  constructor(processing: Processing, source: JobSource<Job>, concurrency: number) {
+    this.#processing = processing
+    this.#source = source
+    this.#freeSlots = concurrency
+  }
+
+  /** When the longest of the running calls began, or Infinity. */
+  busySince(): number {
+    let since = Infinity
+    for (const worker of this.#running) since = Math.min(since, worker.since)
+    return since
+  }
+
+  /** There may be a job to take, or one that is no longer wanted. */
+  wake(): void {
+    for (const [wake, wanted] of this.#sleepers) if (!wanted()) wake()
+    this.#startJobs()
+  }
+
+  #startJobs(): void {
+    if (this.#starting) return
+    this.#starting = true
+    try {
+      while (this.#freeSlots > 0) {
+        const resume = this.#wantSlot.shift()
+        const job = resume || this.#yields() ? undefined : this.#source.take()
+        if (!resume && job === undefined) break
+        this.#freeSlots--
+        if (job === undefined) resume?.()
+        else this.#work(job).catch(this.#processing.lifecycle.fail)
+      }
+    } finally {
+      this.#starting = false
+    }
+  }
+
+  #yields(): boolean {
+    const { pacer, lifecycle } = this.#processing
+    if (this.#yielding || !pacer.due()) return this.#yielding
+    this.#yielding = true
+    pacer.turn
+      ?.then(() => {
+        this.#yielding = false
+        this.#startJobs()
+      })
+      .catch(lifecycle.fail)
+    return true
+  }
+
+  async #work(first: Job): Promise<void> {
+    const source = this.#source
+    const { pacer, tracing } = this.#processing
+    const worker: Running = { since: 0, backOff: (ms, wanted) => this.#backOff(worker, ms, wanted) }
+    this.#running.add(worker)
+    let job: Job | undefined = first
+    try {
+      while (job !== undefined) {
+        worker.since = pacer.now
+        const ready = source.prepare === undefined || source.prepare(job)
+        if (ready !== true && !(await ready)) break
+        try {
+          const result = tracing.on ? this.#trace(job) : source.call(job)
+          if (isThenable(result)) await result
+        } catch (error) {
+          worker.since = performance.now()
+          const outcome = await source.failed(job, error, worker)
+          if (outcome === 'drop') break
+          if (outcome === 'retry') continue
+        }
+        worker.since = Infinity
+        if (--pacer.countdown <= 0 && pacer.due()) await pacer.turn
+        const next: Job | undefined | Promise<Job | undefined> = source.done(job)
+        job = undefined
+        job = next instanceof Promise ? await next : next
+      }
+    } finally {
+      if (job !== undefined) source.drop(job)
+      this.#running.delete(worker)
+      this.#freeSlots++
+      this.#startJobs()
+    }
+  }
+
+  #trace(job: Job): unknown {
+    return this.#processing.tracing.call(this.#source.describe(job), () => this.#source.call(job))
+  }
+
+  async #backOff(worker: Running, ms: number, wanted: () => boolean): Promise<boolean> {
+    if (!wanted()) return false
+    worker.since = Infinity
+    this.#freeSlots++
+    queueMicrotask(() => this.#startJobs())
+    await new Promise<void>((resolve) => {
+      const wake = (): void => {
+        clearTimeout(timer)
+        this.#sleepers.delete(wake)
+        resolve()
+      }
+      const timer = setTimeout(wake, Math.min(ms, MAX_DELAY_MS))
+      this.#sleepers.set(wake, wanted)
+    })
+    if (wanted()) {
+      await new Promise<void>((resolve) => {
+        this.#wantSlot.push(resolve)
+        this.#startJobs()
+      })
+    } else this.#freeSlots--
+    return wanted()
+  }
+}
