@@ -1,5 +1,4 @@
 import { OdradekError } from '../errors.ts'
-import { paceCollections } from '../fetch/gc-pacing.ts'
 import type { Budget, Cursor, Position } from '../fetch/index.ts'
 import type { Converted, Decoding } from '../processing/deserialize.ts'
 import type { FailurePolicy } from '../processing/failures.ts'
@@ -33,9 +32,11 @@ export class Backlog {
   #blockedSlices = 0
   #cleared = 0
   readonly #cursor: Cursor
+  readonly #readable: () => void
   readonly #context: BacklogContext
 
-  constructor(cursor: Cursor, context: BacklogContext) {
+  constructor(cursor: Cursor, context: BacklogContext, readable: () => void) {
+    this.#readable = readable
     this.#cursor = cursor
     this.#context = context
   }
@@ -52,7 +53,7 @@ export class Backlog {
   get cutShort(): boolean {
     const cursor = this.#cursor
     if (this.#blockedSlices > 0) return this.#slices.some((slice) => slice.failure !== undefined)
-    return !cursor.hasChunks && (cursor.error !== undefined || (!cursor.active && cursor.check === undefined))
+    return cursor.exhausted
   }
 
   /** Decodes until that many records or bytes can be handed out, and gives how many records can. */
@@ -118,7 +119,6 @@ export class Backlog {
       if (!(error instanceof OdradekError)) throw error
       return cursor.failHere(error)
     }
-    if (!budget.pool) paceCollections(records.length, bytes)
     bytes = records.length === 0 ? 0 : bytes + records.length * RECORD_OVERHEAD_BYTES
     budget.addDecoded(bytes)
     const raw = inPlace ? undefined : (records as ConsumerRecord[])
@@ -141,7 +141,7 @@ export class Backlog {
       for (const each of [slice, ...after]) this.#count(each, -1)
       slice.blocked = false
       this.#pushAll([...cutConverted(slice, results), ...after])
-      cursor.owner.readable()
+      this.#readable()
     })
   }
 

@@ -42,7 +42,7 @@ export class Bounds {
 
   /** A partition that was created after the ends were taken has nothing to read. */
   assigned(partition: Partition): void {
-    partition.cursor.endOffset = this.#ends.all.get(partition.key)?.readTo ?? 0n
+    partition.cursor.endAt(this.#ends.all.get(partition.key)?.readTo ?? 0n)
     this.#unfinished.add(partition)
   }
 
@@ -90,8 +90,7 @@ export class Bounds {
       () => {
         const owned = this.#host.ownership.get(end)
         if (this.#closed || !owned || owned.cursor.endOffset === end.readTo) return
-        owned.cursor.endOffset = end.readTo
-        owned.cursor.source?.poke()
+        owned.cursor.endAt(end.readTo)
         this.progressed(owned)
       },
       (error: unknown) => this.#closed || this.#host.fail(error),
@@ -121,10 +120,10 @@ export class Bounds {
 
 /** The broker has nothing more, though the end is not reached. */
 function endsEarly({ cursor }: Partition): boolean {
-  return cursor.active && !cursor.behind
+  return cursor.atLogEnd
 }
 
 function isFinished({ progress, cursor }: Partition): boolean {
   const { done } = progress
-  return done !== undefined && done.offset >= (cursor.endOffset ?? 0n) && cursor.check !== 'range' && !cursor.error
+  return done !== undefined && done.offset >= (cursor.endOffset ?? 0n) && !cursor.checkingRange && !cursor.error
 }

@@ -1,4 +1,4 @@
-import type { Landmark, OffsetFinder } from '../fetch/index.ts'
+import type { OffsetFinder, OffsetSpec } from '../fetch/index.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
 
 /** Where a bounded read of one partition finishes. */
@@ -28,7 +28,7 @@ export class Ends {
    * `waitsForOthers` looks twice, waits for the first ends and reads to the second: the first to have looked can finish.
    */
   async take(partitions: readonly TopicPartition[], waitsForOthers: boolean): Promise<void> {
-    const findAll = (landmark: Landmark): Promise<bigint[]> =>
+    const findAll = (landmark: OffsetSpec): Promise<bigint[]> =>
       Promise.all(partitions.map(async (tp) => (await this.#finder.find(tp, landmark)) ?? 0n))
     const [starts, first] = await Promise.all([findAll('earliest'), findAll(this.#landmark)])
     const second = waitsForOthers ? await findAll(this.#landmark) : first

@@ -4,7 +4,7 @@ import { Lifecycle } from '../client/lifecycle.ts'
 import { fitForJson, Reporter } from '../client/reporter.ts'
 import { type Cluster, Coordinator } from '../cluster/index.ts'
 import { asOdradekError, OdradekError } from '../errors.ts'
-import { type Budget, Fetcher, FramePool, type Gap, type OffsetFinder } from '../fetch/index.ts'
+import { type Budget, Fetcher, type Gap, type OffsetFinder } from '../fetch/index.ts'
 import { GroupOffsets, Member } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { Decoding } from '../processing/deserialize.ts'
@@ -143,7 +143,7 @@ export class Engine implements OwnershipHost {
 
   /** From now on, a record's bytes may be overwritten once it is done. */
   reuseResponses(): void {
-    this.budget.pool = new FramePool()
+    this.fetcher.reuseResponses()
   }
 
   stats(): Stats {

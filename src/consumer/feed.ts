@@ -135,7 +135,7 @@ export class Feed {
       const most = oneSlice ? (partition.backlog.head as Slice).records.length : fill.maxRecords
       return this.#take(partition, Math.min(count, most))
     }
-    this.#host.fetcher.setHungry(true)
+    this.#host.fetcher.setWaiting(true)
     return undefined
   }
 
@@ -165,7 +165,7 @@ export class Feed {
     }
     if (total === 0) this.#fillingSince.delete(this)
     if (total === 0 || (total < fill.minRecords && !now && !cutShort && this.#mayWait(this, fill))) {
-      this.#host.fetcher.setHungry(true)
+      this.#host.fetcher.setWaiting(true)
       return undefined
     }
     this.#fillingSince.delete(this)
@@ -228,7 +228,7 @@ export class Feed {
     }
     this.#ready.delete(partition)
     this.hold(partition)
-    this.#host.fetcher.setHungry(false)
+    this.#host.fetcher.setWaiting(false)
     return { partition, slices }
   }
 

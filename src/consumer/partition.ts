@@ -50,7 +50,7 @@ export class Partition implements TopicPartition, CursorOwner {
     this.#host = host
     this.handedOut = { first: undefined, end: 0n, earlierEnd, again: new WeakSet() }
     this.cursor = host.fetcher.open(tp, this)
-    this.backlog = new Backlog(this.cursor, host)
+    this.backlog = new Backlog(this.cursor, host, () => this.readable())
     this.progress = new Progress(host.budget)
     this.context = Object.freeze({ signal: this.#abort.signal, attempt: 1 })
     setMaxListeners(0, this.#abort.signal)
@@ -62,9 +62,7 @@ export class Partition implements TopicPartition, CursorOwner {
 
   setPaused(paused: boolean): void {
     if (paused === this.paused) return
-    this.cursor.paused = paused
-    if (paused) this.cursor.filledAt = performance.now()
-    else this.#host.fetcher.route(this.cursor)
+    this.cursor.setPaused(paused)
     this.#update()
   }
 
@@ -73,11 +71,11 @@ export class Partition implements TopicPartition, CursorOwner {
     this.phase = phase
     if (phase === 'leaving') {
       this.backlog.clear()
-      this.#host.fetcher.remove(this.cursor)
+      this.cursor.close()
     } else if (phase === 'released') {
       this.doneAtRelease = this.progress.done?.offset
       this.restart(undefined)
-      this.#host.fetcher.remove(this.cursor)
+      this.cursor.close()
     }
     this.#update()
   }
@@ -92,13 +90,11 @@ export class Partition implements TopicPartition, CursorOwner {
     this.backlog.clear()
     this.progress.restart(position)
     if (this.phase !== 'leaving') this.cursor.moveTo(position)
-    this.#host.fetcher.route(this.cursor)
     this.#host.offer(this)
   }
 
   checkRange(): void {
-    this.cursor.check = 'range'
-    this.#host.fetcher.route(this.cursor)
+    this.cursor.checkRange()
   }
 
   /** Hands out the head of the backlog, or its first `maxRecords` records. */

@@ -1,7 +1,7 @@
 import { backoffMs, sleep } from '../async.ts'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { OdradekError } from '../errors.ts'
-import type { Landmark, OffsetFinder, Position } from '../fetch/index.ts'
+import type { OffsetFinder, OffsetSpec, Position } from '../fetch/index.ts'
 import { describeGroup, type GroupOffsets, type Member } from '../group/index.ts'
 import { partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
 import type { Commits } from './commits.ts'
@@ -23,12 +23,12 @@ export interface StartsHost {
 /** Gives partitions their positions: the group's commit, else `from`, or what `seek` asks for. */
 export class Starts {
   /** Where a topic starts when nothing is committed. An adapter may replace it before connecting. */
-  fromOf: (topic: string) => Landmark
+  fromOf: (topic: string) => OffsetSpec
   readonly #host: StartsHost
   /** Where `from` lay when each topic was subscribed to. A partition that is not here came later, so all of it is new. */
   readonly #atSubscription = new Map<string, { topicId: string; offsets: Map<number, Promise<bigint | undefined>> }>()
 
-  constructor(host: StartsHost, from: Landmark) {
+  constructor(host: StartsHost, from: OffsetSpec) {
     this.#host = host
     this.fromOf = () => from
   }
@@ -132,7 +132,7 @@ export class Starts {
   }
 
   /** Waits for a partition that does not exist yet. Undefined once the answer is no longer wanted. */
-  async #find(partition: Partition, landmark: Landmark, stamp: number): Promise<bigint | undefined> {
+  async #find(partition: Partition, landmark: OffsetSpec, stamp: number): Promise<bigint | undefined> {
     const { cluster, finder } = this.#host
     for (let attempt = 0; partition.progress.stamp === stamp; attempt++) {
       const offset = await finder.find(partition, attempt === 0 ? landmark : 'earliest')
@@ -147,10 +147,10 @@ export class Starts {
   #place(partition: Partition, position: Position, storedAt?: number): void {
     const { cursor, progress } = partition
     partition.restart(position)
-    cursor.sought = storedAt === undefined
+    if (storedAt === undefined) cursor.seekTo(position)
     if (storedAt !== undefined) partition.committed = { offset: position.offset, stamp: progress.stamp, storedAt }
     // A commit past the end may be left from another log, and no fetch would find that out.
-    if (!cursor.sought && position.offset > (cursor.endOffset ?? position.offset)) partition.checkRange()
+    if (storedAt !== undefined && position.offset > (cursor.endOffset ?? position.offset)) partition.checkRange()
     this.#host.progressed(partition)
   }
 }

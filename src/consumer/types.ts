@@ -1,13 +1,13 @@
 import type { ClusterOptions, RequestInfo } from '../cluster/index.ts'
 import type { OdradekError } from '../errors.ts'
-import type { Gap, Landmark } from '../fetch/index.ts'
+import type { Gap, OffsetSpec } from '../fetch/index.ts'
 import type { Assignor, AssignorName } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
 import type { Deserializer } from '../processing/deserializers.ts'
 import type { Codecs, ConsumerRecord } from '../protocol/records/index.ts'
 
 export type Topics = string | RegExp | readonly (string | RegExp)[]
-export type SeekTarget = bigint | Landmark
+export type SeekTarget = bigint | OffsetSpec
 export type FailureOutcome = 'skip' | 'deadLetter' | 'stop'
 export type Hook = (partitions: TopicPartition[]) => unknown
 
@@ -50,7 +50,7 @@ export interface ConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K
   /** Makes this a static member. */
   instanceId?: string
   /** Where to start when nothing is committed. */
-  from?: Landmark
+  from?: OffsetSpec
   until?: 'end' | Date
   onOutOfRange?: 'resume' | 'fail'
   isolation?: 'read_committed' | 'read_uncommitted'

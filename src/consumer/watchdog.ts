@@ -3,7 +3,7 @@ import { partitionKey } from '../partitions.ts'
 import type { Engine } from './engine.ts'
 import type { Health } from './types.ts'
 
-/** A leader change takes less, so trouble that lasts this long is worth a word. */
+/** A leader change takes less, so failing that lasts this long is worth a word. */
 const TROUBLE_MS = 5000
 
 /** Notices a stuck handler or a stalled partition, and tells a stuck consumer from an idle one. */
@@ -44,10 +44,10 @@ export class Watchdog {
     if (subscription.missing.length > 0) return unready(`waiting for topic ${subscription.missing[0]}`)
     const now = performance.now()
     for (const { cursor, phase } of ownership.partitions) {
-      const { trouble, position, paused } = cursor
+      const { failing, position, paused } = cursor
       if (paused || phase === 'leaving') continue
-      if (trouble && now - trouble.since > TROUBLE_MS) {
-        return unready(`cannot fetch ${partitionKey(cursor)}: ${trouble.error.message}`)
+      if (failing && now - failing.since > TROUBLE_MS) {
+        return unready(`cannot fetch ${partitionKey(cursor)}: ${failing.error.message}`)
       }
       if (!position) return unready(`finding the position in ${partitionKey(cursor)}`)
     }
@@ -78,9 +78,9 @@ export class Watchdog {
     if (stuck && lifecycle.stopping && !lifecycle.abandoned) lifecycle.abandon()
 
     for (const { cursor } of ownership.partitions) {
-      const { trouble } = cursor
-      if (!trouble || now - trouble.since < TROUBLE_MS || cursor.paused) continue
-      cluster.warn(trouble.error)
+      const { failing } = cursor
+      if (!failing || now - failing.since < TROUBLE_MS || cursor.paused) continue
+      cluster.warn(failing.error)
     }
   }
 }

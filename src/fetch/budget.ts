@@ -1,21 +1,5 @@
+import type { Chunk, Frame } from './chunk.ts'
 import type { FramePool } from './frame-pool.ts'
-
-/** The bytes of one fetch response. They stay in memory until the last of its chunks has been read. */
-export class Frame {
-  readonly chunks: FramedChunk[] = []
-  readonly size: number
-
-  constructor(size: number) {
-    this.size = size
-  }
-}
-
-export interface FramedChunk {
-  frame: Frame
-  bytes: Buffer
-  /** Moves to a copy of `bytes`. */
-  detach(): void
-}
 
 /** What one chunk may have inflated on the thread pool, ahead of its reader. */
 const AHEAD_BYTES = 1024 * 1024
@@ -29,18 +13,24 @@ export class Budget {
   readonly maxBytes: number
   /** A fetch is waiting for room, so whoever is gathering records should hand them over. */
   exhausted = false
-  /** Called when room is made while `exhausted`. */
-  onRoom: () => void = () => {}
+  /** The application is waiting, and nothing buffered is of use to it. */
+  readerWaiting = false
+  /** How many brokers the budget is shared between. */
+  brokers = 0
   pool: FramePool | undefined
   // Arrays, not sets: V8 chains a set's discarded tables, and they would keep old responses alive until a full collection.
   readonly #frames: Frame[] = []
-  readonly #inflating: FramedChunk[] = []
+  readonly #inflating: Chunk[] = []
+  readonly #onRoom: () => void
+  readonly #onRefusal: () => void
   #reservedBytes = 0
   #frameBytes = 0
   #decodedBytes = 0
 
-  constructor(maxBytes: number) {
+  constructor(maxBytes: number, onRoom: () => void, onRefusal: () => void) {
     this.maxBytes = maxBytes
+    this.#onRoom = onRoom
+    this.#onRefusal = onRefusal
   }
 
   get bufferedBytes(): number {
@@ -52,11 +42,12 @@ export class Budget {
   }
 
   /** Sets aside up to `wanted` bytes for a request, or gives 0 if too little of that is free. */
-  reserve(wanted: number, urgent: boolean): number {
+  reserve(wanted: number): number {
     if (this.#freeBytes() < wanted / 2) this.#compact()
     const free = this.#freeBytes()
-    if (free < Math.min(wanted / 2, urgent ? URGENT_BYTES : Infinity)) return 0
-    const granted = Math.min(wanted, free)
+    const granted =
+      free < Math.min(wanted / 2, this.readerWaiting ? URGENT_BYTES : Infinity) ? 0 : Math.min(wanted, free)
+    if (granted === 0) this.#onRefusal()
     this.#reservedBytes += granted
     return granted
   }
@@ -65,7 +56,7 @@ export class Budget {
     this.#reservedBytes -= bytes
   }
 
-  add(chunk: FramedChunk): void {
+  add(chunk: Chunk): void {
     const { frame } = chunk
     if (frame.chunks.length === 0) {
       this.#frames.push(frame)
@@ -75,7 +66,7 @@ export class Budget {
     this.#frameBytes += CHUNK_OVERHEAD_BYTES
   }
 
-  remove(chunk: FramedChunk): void {
+  remove(chunk: Chunk): void {
     const { frame } = chunk
     without(frame.chunks, chunk)
     this.#frameBytes -= CHUNK_OVERHEAD_BYTES
@@ -86,7 +77,7 @@ export class Budget {
   }
 
   /** How many bytes the chunk may inflate ahead. All chunks together get a quarter of the budget on top of it. */
-  aheadBytes(chunk: FramedChunk): number {
+  aheadBytes(chunk: Chunk): number {
     if (this.#inflating.includes(chunk)) return AHEAD_BYTES
     if ((this.#inflating.length + 1) * AHEAD_BYTES > this.maxBytes / 4) return 0
     this.#inflating.push(chunk)
@@ -103,7 +94,7 @@ export class Budget {
   }
 
   offerRoom(): void {
-    if (this.exhausted) this.onRoom()
+    if (this.exhausted) this.#onRoom()
   }
 
   #freeBytes(): number {
@@ -119,7 +110,6 @@ export class Budget {
       for (const chunk of frame.chunks.slice()) {
         this.remove(chunk)
         chunk.detach()
-        chunk.frame = new Frame(chunk.bytes.length)
         this.add(chunk)
       }
     }

@@ -1,8 +1,13 @@
 import { BatchReader, type BatchSource, type DecodeSettings } from '../protocol/records/index.ts'
-import type { Frame, FramedChunk } from './budget.ts'
+
+/** The bytes of one fetch response. They stay in memory until the last of its chunks has been read. */
+export interface Frame {
+  readonly chunks: Chunk[]
+  readonly size: number
+}
 
 /** What one response holds for one partition, still as bytes: records are made only when they are about to be taken. */
-export class Chunk implements FramedChunk {
+export class Chunk {
   frame: Frame
   bytes: Buffer
   reader: BatchReader
@@ -17,9 +22,11 @@ export class Chunk implements FramedChunk {
     this.#settings = settings
   }
 
+  /** Moves to a copy of its bytes. */
   detach(): void {
     // Batches already read are copied too: their markers say which aborted transactions have ended.
     this.bytes = Buffer.from(this.bytes)
+    this.frame = { chunks: [], size: this.bytes.length }
     this.reader = new BatchReader(this.bytes, { ...this.#source, fromOffset: this.reader.nextOffset }, this.#settings)
   }
 }

@@ -1,9 +1,11 @@
+import { backoffMs } from '../async.ts'
 import type { OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { ZERO_UUID } from '../protocol/index.ts'
 import type { ConsumerRecord, Slicer } from '../protocol/records/index.ts'
 import { type Budget, CHUNK_OVERHEAD_BYTES } from './budget.ts'
 import type { Chunk } from './chunk.ts'
+import { paceCollections } from './gc-pacing.ts'
 
 /** The next offset to read, with the leader epoch of the batch before it (-1 if unknown). */
 export interface Position {
@@ -26,13 +28,25 @@ export interface CursorOwner {
 }
 
 /** What fetches for a cursor. */
-export interface CursorSource {
-  bufferedBytes: number
-  poke(): void
+export interface CursorBroker {
+  readonly nodeId: number
+  addBuffered(bytes: number): void
+  fetchIfDue(): void
 }
 
+/** A cursor changes only through its methods, each of which has it routed again if that is needed. */
+export type Cursor = Readonly<CursorState>
+export const openCursor = (...args: ConstructorParameters<typeof CursorState>): Cursor => new CursorState(...args)
+
+/** The part of a cursor that is for its owner. */
+export type ConsumerCursor = Pick<Cursor, keyof TopicPartition | Facts | Conditions | Moves | Reads>
+type Facts = 'topicId' | 'topicMissing' | 'position' | 'endOffset' | 'paused' | 'error' | 'highWatermark' | 'filledAt'
+type Conditions = 'hasChunks' | 'failing' | 'exhausted' | 'atLogEnd' | 'checkingRange'
+type Moves = 'moveTo' | 'seekTo' | 'checkRange' | 'endAt' | 'setPaused' | 'failHere' | 'close'
+type Reads = 'prepareRead' | 'read' | 'keepLast'
+
 /** One partition's place in the log: what is fetched, and how much of that has been read. */
-export class Cursor implements TopicPartition {
+class CursorState {
   readonly topic: string
   readonly partition: number
   readonly owner: CursorOwner
@@ -40,7 +54,7 @@ export class Cursor implements TopicPartition {
   /** Metadata has said that the topic does not exist. */
   topicMissing = false
   /** Rises whenever replies to earlier requests must be dropped. */
-  stamp = 0
+  version = 0
   /** Where the next fetch starts. Undefined until the position is known. */
   fetched: Position | undefined
   /** Where the next `read` starts. */
@@ -51,7 +65,8 @@ export class Cursor implements TopicPartition {
   sought = false
   paused = false
   /** Its buffer was taken for other partitions. Nothing more is fetched until its reader asks. */
-  parked = false
+  evicted = false
+  closed = false
   /** Reported once the chunks before it have been read. */
   error: OdradekError | undefined
   /** What must be settled with the leader before the next fetch. */
@@ -60,7 +75,7 @@ export class Cursor implements TopicPartition {
   leader = -1
   leaderEpoch = -1
   preferredReplica: { nodeId: number; until: number } | undefined
-  source: CursorSource | undefined
+  broker: CursorBroker | undefined
   highWatermark = -1n
   /** The last response left records behind. Assumed until a response says otherwise. */
   behind = true
@@ -71,26 +86,21 @@ export class Cursor implements TopicPartition {
   retryAt = 0
   failures = 0
   /** Why fetches have been failing, and since when. */
-  trouble: { error: OdradekError; since: number } | undefined
+  failing: { error: OdradekError; since: number } | undefined
   readonly #chunks: Chunk[] = []
   readonly #budget: Budget
-  readonly #moved: (cursor: Cursor) => void
+  readonly #route: (cursor: Cursor) => void
   #inflating: Chunk | undefined
   #recordsRead = 0
   /** Pooled bytes that have been read, each with `#recordsRead` at its end. */
   #lent: { bytes: Buffer; recordsRead: number }[] = []
 
-  constructor(
-    { topic, partition }: TopicPartition,
-    owner: CursorOwner,
-    budget: Budget,
-    moved: (cursor: Cursor) => void,
-  ) {
+  constructor({ topic, partition }: TopicPartition, owner: CursorOwner, budget: Budget, route: (it: Cursor) => void) {
     this.topic = topic
     this.partition = partition
     this.owner = owner
     this.#budget = budget
-    this.#moved = moved
+    this.#route = route
   }
 
   get hasChunks(): boolean {
@@ -109,36 +119,157 @@ export class Cursor implements TopicPartition {
     return endOffset === undefined || fetched.offset < endOffset
   }
 
+  /** Nothing is buffered, and nothing more will come. */
+  get exhausted(): boolean {
+    return !this.hasChunks && (this.error !== undefined || (!this.active && this.check === undefined))
+  }
+
+  get atLogEnd(): boolean {
+    return this.active && !this.behind
+  }
+
+  get checkingRange(): boolean {
+    return this.check === 'range'
+  }
+
+  /** The broker to fetch from, or -1. */
+  get nodeId(): number {
+    return this.preferredReplica?.nodeId ?? this.leader
+  }
+
   /** Drops all that is buffered or in flight. The only way to drop it, so a fetch position never stays ahead. */
   moveTo(position: Position | undefined): void {
+    if (this.closed) return
     // What is known of a position outlasts the dropping of a buffer.
     if (position === undefined || position.offset !== this.fetched?.offset) {
       this.sought = false
       this.check = undefined
     }
-    this.stamp++
+    this.version++
     this.fetched = this.position = position
     this.error = undefined
     this.behind = true
-    this.parked = false
+    this.evicted = false
     this.retryAt = 0
-    this.checkEpoch()
+    this.#checkEpoch()
     while (this.hasChunks) this.#shift()
     this.#lent = []
-    this.#moved(this)
+    this.#route(this)
+  }
+
+  seekTo(position: Position): void {
+    this.moveTo(position)
+    this.sought = true
+  }
+
+  /** Asks the leader whether the log holds the position. */
+  checkRange(): void {
+    this.check = 'range'
+    this.#route(this)
+  }
+
+  endAt(offset: bigint): void {
+    this.endOffset = offset
+    this.#route(this)
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused === this.paused) return
+    this.paused = paused
+    if (paused) this.filledAt = performance.now()
+    else this.#route(this)
+  }
+
+  close(): void {
+    this.moveTo(undefined)
+    this.closed = true
+  }
+
+  evict(): void {
+    this.moveTo(this.position)
+    this.evicted = true
+  }
+
+  /** Offsets belong to one life of a topic. Without topic ids, only having seen it missing tells two lives apart. */
+  followTopic(id: string | undefined): void {
+    const wasMissing = this.topicMissing
+    this.topicMissing = id === undefined
+    if (id === undefined) return
+    const hasIds = id !== ZERO_UUID && this.topicId !== ZERO_UUID
+    const recreated = hasIds ? id !== this.topicId : wasMissing && this.position?.offset !== 0n
+    if (id !== ZERO_UUID) this.topicId = id
+    const { topic, partition, position } = this
+    if (!recreated || position === undefined) return
+    this.moveTo(position)
+    this.owner.outOfRange({ topic, partition, from: position.offset, to: 0n, reason: 'recreated' })
+  }
+
+  followLeader(leader: number, leaderEpoch: number): void {
+    // A missing topic is reported, and looked for, by whoever subscribed to it.
+    if (this.topicMissing) this.failing = undefined
+    if (leader === this.leader && leaderEpoch === this.leaderEpoch) return
+    this.leader = leader
+    this.leaderEpoch = leaderEpoch
+    this.preferredReplica = undefined
+    this.retryAt = 0
+    this.version++
+    this.#checkEpoch()
+  }
+
+  /** Undefined goes back to the leader. */
+  preferReplica(replica: Cursor['preferredReplica']): void {
+    this.preferredReplica = replica
+    this.#route(this)
+  }
+
+  setChecking(checking: boolean): void {
+    this.checking = checking
+    if (!checking) this.#route(this)
+  }
+
+  passCheck(check: 'epoch' | 'range'): void {
+    if (this.check === check) this.check = undefined
+  }
+
+  /** A failure that may pass. The next attempt goes to the leader. */
+  fetchFailed(error: OdradekError): void {
+    this.failing = { error, since: this.failing?.since ?? performance.now() }
+    this.preferReplica(undefined)
+  }
+
+  retryLater(error: OdradekError, baseMs?: number): void {
+    this.retryAt = performance.now() + backoffMs(this.failures++, baseMs)
+    this.fetchFailed(error)
+  }
+
+  fetchSucceeded(nothingLeft: boolean): void {
+    this.failures = 0
+    this.failing = undefined
+    if (nothingLeft) this.behind = false
+  }
+
+  /** `logEnd` is as far as this consumer may read. */
+  noteLogEnd(highWatermark: bigint, logEnd: bigint): void {
+    if (highWatermark >= 0n) this.highWatermark = highWatermark
+    this.behind = (this.fetched?.offset ?? 0n) < logEnd
+  }
+
+  /** Fetches no more. The reader meets `error` after what is buffered. */
+  failAfterChunks(error: OdradekError): void {
+    this.error = error
   }
 
   /** Under a leader other than the one that wrote the last batch, the log may have been cut (KIP-320). */
-  checkEpoch(): void {
+  #checkEpoch(): void {
     const epoch = this.fetched?.leaderEpoch ?? -1
     if (epoch >= 0 && this.leaderEpoch >= 0 && epoch !== this.leaderEpoch) this.check ??= 'epoch'
   }
 
-  attach(source: CursorSource | undefined): void {
-    if (this.source) this.source.bufferedBytes -= this.bufferedBytes
-    if (source) source.bufferedBytes += this.bufferedBytes
-    this.source = source
-    this.stamp++
+  attach(broker: CursorBroker | undefined): void {
+    this.broker?.addBuffered(-this.bufferedBytes)
+    broker?.addBuffered(this.bufferedBytes)
+    this.broker = broker
+    this.version++
   }
 
   push(chunk: Chunk, fetched: Position): void {
@@ -147,14 +278,15 @@ export class Cursor implements TopicPartition {
     this.#budget.pool?.borrow(chunk.bytes)
     this.#count(chunk.bytes.length + CHUNK_OVERHEAD_BYTES)
     this.fetched = fetched
+    this.filledAt = performance.now()
     this.sought = false
   }
 
   /** Whether to `read` now. If the next batch is still on the thread pool, the owner is told when it is back. */
   prepareRead(): boolean {
-    if (this.parked) {
-      this.parked = false
-      this.#moved(this)
+    if (this.evicted) {
+      this.evicted = false
+      this.#route(this)
     }
     const [chunk] = this.#chunks
     if (!chunk || chunk === this.#inflating) return false
@@ -181,6 +313,7 @@ export class Cursor implements TopicPartition {
     const { reader } = chunk
     this.readAt = performance.now()
     const bytes = reader.read(out, maxRecords, maxBytes, key, value)
+    if (!this.#budget.pool) paceCollections(out.length, bytes)
     const position = { offset: reader.nextOffset, leaderEpoch: reader.leaderEpoch }
     const end = this.endOffset
     if (end !== undefined && position.offset >= end) {
@@ -194,7 +327,7 @@ export class Cursor implements TopicPartition {
     if (reader.done) {
       if (this.#budget.pool) this.#lent.push({ bytes: chunk.bytes, recordsRead: this.#recordsRead })
       this.#shift()
-      this.source?.poke()
+      this.broker?.fetchIfDue()
     }
     return bytes
   }
@@ -221,6 +354,6 @@ export class Cursor implements TopicPartition {
 
   #count(bytes: number): void {
     this.bufferedBytes += bytes
-    if (this.source) this.source.bufferedBytes += bytes
+    this.broker?.addBuffered(bytes)
   }
 }

@@ -1,14 +1,16 @@
-import { Alarm, backoffMs } from '../async.ts'
+import { Alarm } from '../async.ts'
 import type { Cluster } from '../cluster/index.ts'
 import { OdradekError } from '../errors.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
-import { KafkaCode, ZERO_UUID } from '../protocol/index.ts'
+import { KafkaCode } from '../protocol/index.ts'
+import { BrokerFetcher } from './broker-fetcher.ts'
 import { Budget } from './budget.ts'
-import type { FetchContext, FetchObserver, FetchSettings } from './context.ts'
-import { Cursor, type CursorOwner } from './cursor.ts'
+import { type ConsumerCursor, type Cursor, type CursorOwner, openCursor } from './cursor.ts'
+import { FramePool } from './frame-pool.ts'
 import { OffsetFinder } from './offset-finder.ts'
 import { PositionChecks } from './position-checks.ts'
-import { Source } from './source.ts'
+import { isOnline } from './receive.ts'
+import type { FetchObserver, FetchSettings } from './settings.ts'
 
 /** How often cursors that cannot fetch yet are looked at again. */
 const REVISIT_MS = 100
@@ -16,127 +18,102 @@ const REVISIT_MS = 100
 const STARVED_MS = 100
 
 /** Routes each cursor to the broker that serves it, and keeps it there as leaders and topics change. */
-export class Fetcher implements FetchContext {
-  readonly cluster: Cluster
-  readonly settings: FetchSettings
-  readonly observer: FetchObserver
+export class Fetcher {
   readonly budget: Budget
   readonly finder: OffsetFinder
-  hungry = false
+  readonly #cluster: Cluster
+  readonly #settings: FetchSettings
+  readonly #observer: FetchObserver
   readonly #cursors = new Set<Cursor>()
   /** Cursors without a leader, or with a check that cannot start yet. */
-  readonly #waiting = new Set<Cursor>()
-  /** Cursors that were moved in this tick. */
-  readonly #moved = new Set<Cursor>()
-  readonly #sources = new Map<number, Source>()
+  readonly #delayed = new Set<Cursor>()
+  /** Cursors that have changed in this tick. */
+  readonly #changed = new Set<Cursor>()
+  readonly #brokers = new Map<number, BrokerFetcher>()
   readonly #checks: PositionChecks
-  readonly #alarm = new Alarm(() => this.#revisit())
+  readonly #alarm = new Alarm(() => this.#delayed.forEach(this.#routeSoon))
   readonly #starved = new Alarm(() => this.#evict())
-  #activeSources = 0
-  #pokeQueued = false
+  #fetchQueued = false
   #closed = false
 
   constructor(cluster: Cluster, settings: FetchSettings, observer: FetchObserver) {
-    this.cluster = cluster
-    this.settings = settings
-    this.observer = observer
-    this.budget = new Budget(settings.maxBufferedBytes)
-    this.budget.onRoom = () => this.#pokeSoon()
+    this.#cluster = cluster
+    this.#settings = settings
+    this.#observer = observer
+    this.budget = new Budget(settings.maxBufferedBytes, this.#fetchSoon, this.#noRoom)
     this.finder = new OffsetFinder(cluster, settings.readCommitted)
-    this.#checks = new PositionChecks(this, this.finder)
-    cluster.metadata.onChange(() => {
-      for (const cursor of this.#cursors) this.route(cursor)
-    })
+    this.#checks = new PositionChecks(cluster, this.finder, (error) => observer.fatal(error))
+    cluster.metadata.onChange(() => this.#cursors.forEach(this.#route))
   }
 
-  get shareBytes(): number {
-    return this.budget.maxBytes / Math.max(1, this.#activeSources)
-  }
-
-  open(tp: TopicPartition, owner: CursorOwner): Cursor {
-    const cursor = new Cursor(tp, owner, this.budget, this.#routeSoon)
+  open(tp: TopicPartition, owner: CursorOwner): ConsumerCursor {
+    const cursor = openCursor(tp, owner, this.budget, this.#routeSoon)
     this.#cursors.add(cursor)
-    this.route(cursor)
+    this.#route(cursor)
     return cursor
   }
 
-  remove(cursor: Cursor): void {
-    this.#cursors.delete(cursor)
-    this.#waiting.delete(cursor)
-    cursor.moveTo(undefined)
-    this.#attach(cursor, -1)
+  /** Whether the application is waiting, with nothing buffered that is of use to it. */
+  setWaiting(waiting: boolean): void {
+    if (waiting === this.budget.readerWaiting) return
+    this.budget.readerWaiting = waiting
+    if (waiting) for (const broker of this.#brokers.values()) broker.fetchIfDue()
   }
 
-  setHungry(hungry: boolean): void {
-    if (hungry === this.hungry) return
-    this.hungry = hungry
-    if (hungry) for (const source of this.#sources.values()) source.poke()
-  }
-
-  noRoom(): void {
-    if (this.hungry) this.#starved.by(performance.now() + STARVED_MS)
-    if (this.budget.exhausted) return
-    this.budget.exhausted = true
-    this.observer.exhausted()
-  }
-
-  route(cursor: Cursor): void {
-    if (this.#closed || !this.#cursors.has(cursor)) return
-    const now = performance.now()
-    this.#followTopic(cursor)
-    const info = cursor.topicMissing ? undefined : this.cluster.metadata.partition(cursor)
-    const leader = info?.leader ?? -1
-    const leaderEpoch = info?.leaderEpoch ?? -1
-    if (leader !== cursor.leader || leaderEpoch !== cursor.leaderEpoch) {
-      cursor.leader = leader
-      cursor.leaderEpoch = leaderEpoch
-      cursor.preferredReplica = undefined
-      cursor.retryAt = 0
-      cursor.stamp++
-      cursor.checkEpoch()
-    }
-    if (cursor.preferredReplica) {
-      const { nodeId, until } = cursor.preferredReplica
-      const usable = this.cluster.metadata.broker(nodeId) && !info?.offlineReplicas.includes(nodeId)
-      if (!usable || now > until) cursor.preferredReplica = undefined
-    }
-    this.#attach(cursor, cursor.preferredReplica?.nodeId ?? leader)
-
-    const { check, fetched } = cursor
-    if (leader < 0) {
-      // A missing topic is reported, and looked for, by whoever subscribed to it.
-      if (cursor.topicMissing) cursor.trouble = undefined
-      else this.#awaitLeader(cursor, now)
-    } else if (check !== undefined && fetched !== undefined && !cursor.checking && !cursor.error) {
-      // Records fetched before the position went out of range are good, and are read first.
-      if (cursor.retryAt > now || (check === 'range' && cursor.hasChunks)) this.#wait(cursor)
-      else this.#checks.begin(cursor, fetched)
-    }
-    this.#pokeSoon()
-  }
-
-  retryLater(cursor: Cursor, error: OdradekError): void {
-    const now = performance.now()
-    cursor.retryAt = now + backoffMs(cursor.failures++)
-    cursor.trouble = { error, since: cursor.trouble?.since ?? now }
-    this.route(cursor)
+  /** Only for a reader that keeps no bytes of a record that is done, and says so through `keepLast`. */
+  reuseResponses(): void {
+    this.budget.pool = new FramePool()
   }
 
   close(): void {
     this.#closed = true
     this.#alarm.clear()
     this.#starved.clear()
-    for (const source of this.#sources.values()) source.close()
+    for (const broker of this.#brokers.values()) broker.close()
+  }
+
+  readonly #noRoom = (): void => {
+    if (this.budget.readerWaiting) this.#starved.by(performance.now() + STARVED_MS)
+    if (this.budget.exhausted) return
+    this.budget.exhausted = true
+    this.#observer.exhausted()
+  }
+
+  readonly #route = (cursor: Cursor): void => {
+    this.#delayed.delete(cursor)
+    if (cursor.closed && this.#cursors.delete(cursor)) this.#attach(cursor, -1)
+    if (this.#closed || cursor.closed) return
+    const { metadata } = this.#cluster
+    const now = performance.now()
+    const topic = metadata.topic(cursor.topic)
+    if (topic?.errorCode === 0) cursor.followTopic(topic.id)
+    else if (topic?.errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION) cursor.followTopic(undefined)
+    const info = cursor.topicMissing ? undefined : metadata.partition(cursor)
+    cursor.followLeader(info?.leader ?? -1, info?.leaderEpoch ?? -1)
+    const replica = cursor.preferredReplica
+    if (replica && (now > replica.until || !isOnline(metadata, cursor, replica.nodeId))) cursor.preferReplica(undefined)
+    this.#attach(cursor, cursor.nodeId)
+
+    const { check, fetched } = cursor
+    if (cursor.leader < 0) {
+      if (!cursor.topicMissing) this.#awaitLeader(cursor, now)
+    } else if (check !== undefined && fetched !== undefined && !cursor.checking && !cursor.error) {
+      // Records fetched before the position went out of range are good, and are read first.
+      if (cursor.retryAt > now || (check === 'range' && cursor.hasChunks)) this.#delayed.add(cursor)
+      else this.#checks.begin(cursor, fetched)
+    }
+    if (this.#delayed.size > 0) this.#alarm.by(now + REVISIT_MS)
+    this.#fetchSoon()
   }
 
   readonly #routeSoon = (cursor: Cursor): void => {
-    this.#moved.add(cursor)
-    this.#pokeSoon()
+    this.#changed.add(cursor)
+    this.#fetchSoon()
   }
 
   /** Drops the largest buffer that nobody is reading, such as that of a partition whose handler is blocked. */
   #evict(): void {
-    if (!this.hungry || !this.budget.exhausted) return
+    if (!this.budget.readerWaiting || !this.budget.exhausted) return
     const now = performance.now()
     let largest: Cursor | undefined
     for (const cursor of this.#cursors) {
@@ -144,75 +121,43 @@ export class Fetcher implements FetchContext {
       if (now - Math.max(cursor.readAt, cursor.filledAt) < STARVED_MS) this.#starved.by(now + STARVED_MS)
       else if (cursor.bufferedBytes > (largest?.bufferedBytes ?? 0)) largest = cursor
     }
-    if (!largest) return
-    largest.moveTo(largest.position)
-    largest.parked = true
-  }
-
-  /** Offsets belong to one life of a topic. Without topic ids, only having seen it missing tells two lives apart. */
-  #followTopic(cursor: Cursor): void {
-    const topic = this.cluster.metadata.topic(cursor.topic)
-    if (topic?.errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION) cursor.topicMissing = true
-    if (topic?.errorCode !== 0) return
-    const hasIds = topic.id !== ZERO_UUID && cursor.topicId !== ZERO_UUID
-    const recreated = hasIds ? topic.id !== cursor.topicId : cursor.topicMissing
-    cursor.topicMissing = false
-    if (topic.id !== ZERO_UUID) cursor.topicId = topic.id
-    if (!recreated || cursor.position === undefined) return
-    const gap = { topic: cursor.topic, partition: cursor.partition, from: cursor.position.offset, to: 0n }
-    if (gap.from === 0n && !hasIds) return
-    cursor.moveTo(cursor.position)
-    cursor.owner.outOfRange({ ...gap, reason: 'recreated' })
+    largest?.evict()
   }
 
   #awaitLeader(cursor: Cursor, now: number): void {
-    const { topic, partition } = cursor
-    cursor.trouble ??= {
-      error: new OdradekError('BROKER_ERROR', `Partition ${partitionKey(cursor)} has no leader`, { topic, partition }),
-      since: now,
-    }
-    if (cursor.retryAt <= now) {
-      cursor.retryAt = now + backoffMs(cursor.failures++, REVISIT_MS)
-      this.cluster.metadata.requestRefresh()
-    }
-    this.#wait(cursor)
-  }
-
-  #wait(cursor: Cursor): void {
-    this.#waiting.add(cursor)
-    this.#alarm.by(performance.now() + REVISIT_MS)
-  }
-
-  #revisit(): void {
-    const waiting = [...this.#waiting]
-    this.#waiting.clear()
-    for (const cursor of waiting) this.route(cursor)
+    this.#delayed.add(cursor)
+    if (cursor.retryAt > now) return
+    const { topic, partition, failing } = cursor
+    const message = `Partition ${partitionKey(cursor)} has no leader`
+    cursor.retryLater(failing?.error ?? new OdradekError('BROKER_ERROR', message, { topic, partition }), REVISIT_MS)
+    this.#cluster.metadata.requestRefresh()
   }
 
   #attach(cursor: Cursor, nodeId: number): void {
-    const from = cursor.source as Source | undefined
+    const from = this.#brokers.get(cursor.broker?.nodeId ?? -1)
     if ((from?.nodeId ?? -1) === nodeId) return
-    if (from?.cursors.delete(cursor) && from.cursors.size === 0) this.#activeSources--
+    if (from?.cursors.delete(cursor) && from.cursors.size === 0) this.budget.brokers--
     if (nodeId < 0) return cursor.attach(undefined)
-    const to = this.#sources.get(nodeId) ?? new Source(nodeId, this)
-    this.#sources.set(nodeId, to)
-    if (to.cursors.add(cursor).size === 1) this.#activeSources++
+    const to =
+      this.#brokers.get(nodeId) ?? new BrokerFetcher(nodeId, this.#cluster, this.#settings, this.budget, this.#observer)
+    this.#brokers.set(nodeId, to)
+    if (to.cursors.add(cursor).size === 1) this.budget.brokers++
     cursor.attach(to)
   }
 
   /** Changes made in one tick share a request. Brokers take turns at being first to the budget. */
-  #pokeSoon(): void {
-    if (this.#pokeQueued) return
-    this.#pokeQueued = true
+  readonly #fetchSoon = (): void => {
+    if (this.#fetchQueued) return
+    this.#fetchQueued = true
     queueMicrotask(() => {
-      for (const cursor of this.#moved) this.route(cursor)
-      this.#moved.clear()
-      this.#pokeQueued = false
+      this.#changed.forEach(this.#route)
+      this.#changed.clear()
+      this.#fetchQueued = false
       this.budget.exhausted = false
-      const sources = [...this.#sources.values()]
-      for (const source of sources) source.poke()
-      const [first] = sources
-      if (first && this.#sources.delete(first.nodeId)) this.#sources.set(first.nodeId, first)
+      const brokers = [...this.#brokers.values()]
+      for (const broker of brokers) broker.fetchIfDue()
+      const [first] = brokers
+      if (first && this.#brokers.delete(first.nodeId)) this.#brokers.set(first.nodeId, first)
     })
   }
 }

@@ -3,7 +3,7 @@ import { type Cluster, listOffsets } from '../cluster/index.ts'
 import { groupBy, partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
 
 /** A place in a log. A `Date` is the first record at or after it, or the end if there is none. */
-export type Landmark = 'earliest' | 'latest' | Date
+export type OffsetSpec = 'earliest' | 'latest' | Date
 
 interface Query extends TopicPartition {
   timestamp: bigint
@@ -26,12 +26,12 @@ export class OffsetFinder {
   }
 
   /** Undefined if the partition does not exist. */
-  async find(tp: TopicPartition, landmark: Landmark, readCommitted = this.#readCommitted): Promise<bigint | undefined> {
-    if (landmark === 'earliest') return this.#ask(tp, EARLIEST, readCommitted)
+  async find(tp: TopicPartition, spec: OffsetSpec, readCommitted = this.#readCommitted): Promise<bigint | undefined> {
+    if (spec === 'earliest') return this.#ask(tp, EARLIEST, readCommitted)
     // The end is taken first, so that a record written between the two answers is not passed over.
     const end = await this.#ask(tp, LATEST, readCommitted)
-    if (landmark === 'latest') return end
-    const offset = await this.#ask(tp, BigInt(Math.max(0, landmark.getTime())), readCommitted)
+    if (spec === 'latest') return end
+    const offset = await this.#ask(tp, BigInt(Math.max(0, spec.getTime())), readCommitted)
     return offset === -1n ? end : offset
   }
 

@@ -1,7 +1,7 @@
+import type { Cluster } from '../cluster/index.ts'
 import { isRetriable, OdradekError } from '../errors.ts'
 import { byTopic, groupBy, partitionKey } from '../partitions.ts'
 import { brokerError, KafkaCode, OffsetForLeaderEpoch } from '../protocol/index.ts'
-import type { FetchContext } from './context.ts'
 import type { Cursor, Gap, Position } from './cursor.ts'
 import type { OffsetFinder } from './offset-finder.ts'
 
@@ -14,33 +14,33 @@ const STALE_METADATA_ATTEMPTS = 8
 interface Subject {
   cursor: Cursor
   topic: string
-  stamp: number
+  version: number
   position: Position
 }
 
 /** Asks leaders whether positions still exist: after a leader change (KIP-320), and after OFFSET_OUT_OF_RANGE. */
 export class PositionChecks {
-  readonly #context: FetchContext
+  readonly #cluster: Cluster
+  readonly #fatal: (error: unknown) => void
   readonly #finder: OffsetFinder
   #waiting: Subject[] = []
 
-  constructor(context: FetchContext, finder: OffsetFinder) {
-    this.#context = context
+  constructor(cluster: Cluster, finder: OffsetFinder, fatal: (error: unknown) => void) {
+    this.#cluster = cluster
+    this.#fatal = fatal
     this.#finder = finder
   }
 
   begin(cursor: Cursor, position: Position): void {
-    cursor.checking = true
+    cursor.setChecking(true)
     if (this.#waiting.length === 0) queueMicrotask(() => this.#send())
-    this.#waiting.push({ cursor, topic: cursor.topic, stamp: cursor.stamp, position })
+    this.#waiting.push({ cursor, topic: cursor.topic, version: cursor.version, position })
   }
 
   #send(): void {
     const groups = groupBy(this.#waiting, ({ cursor }) => `${cursor.leader} ${cursor.check}`)
     this.#waiting = []
-    for (const subjects of groups.values()) {
-      this.#check(subjects).catch((error: unknown) => this.#context.observer.fatal(error))
-    }
+    for (const subjects of groups.values()) this.#check(subjects).catch(this.#fatal)
   }
 
   async #check(subjects: Subject[]): Promise<void> {
@@ -48,16 +48,13 @@ export class PositionChecks {
     try {
       const validated = await this.#checkEpochs(leader, subjects.filter(isCurrent))
       if (check === 'range') await Promise.all(validated.map((subject) => this.#checkRange(subject)))
-      else for (const { cursor } of validated.filter(isCurrent)) if (cursor.check === 'epoch') cursor.check = undefined
+      else for (const { cursor } of validated.filter(isCurrent)) cursor.passCheck('epoch')
     } catch (error) {
       if (!isRetriable(error)) throw error
-      this.#context.cluster.metadata.requestRefresh()
-      for (const { cursor } of subjects.filter(isCurrent)) this.#context.retryLater(cursor, error)
+      this.#cluster.metadata.requestRefresh()
+      for (const { cursor } of subjects.filter(isCurrent)) cursor.retryLater(error)
     }
-    for (const { cursor } of subjects) {
-      cursor.checking = false
-      this.#context.route(cursor)
-    }
+    for (const { cursor } of subjects) cursor.setChecking(false)
   }
 
   /** Gives the subjects whose log is not known to have been cut. */
@@ -65,7 +62,7 @@ export class PositionChecks {
     const hasEpoch = ({ cursor, position }: Subject): boolean => position.leaderEpoch >= 0 && cursor.leaderEpoch >= 0
     const asked = subjects.filter(hasEpoch)
     if (asked.length === 0) return subjects
-    const channel = this.#context.cluster.channel(leader, 'admin')
+    const channel = this.#cluster.channel(leader, 'admin')
     if ((await channel.version(OffsetForLeaderEpoch)) < FIRST_CONSUMER_VERSION) return subjects
     const { topics } = await channel.send(OffsetForLeaderEpoch, {
       replicaId: -1,
@@ -106,11 +103,11 @@ export class PositionChecks {
     if (position.offset < start) this.#move(subject, start, 'deleted')
     // With no epoch to say where the logs part, any record may be unread.
     else if (position.offset > end) this.#move(subject, cursor.sought ? end : start, 'out-of-range')
-    else if (isCurrent(subject)) cursor.check = undefined
+    else if (isCurrent(subject)) cursor.passCheck('range')
   }
 
-  async #find({ cursor }: Subject, landmark: 'earliest' | 'latest'): Promise<bigint> {
-    const offset = await this.#finder.find(cursor, landmark, false)
+  async #find({ cursor }: Subject, spec: 'earliest' | 'latest'): Promise<bigint> {
+    const offset = await this.#finder.find(cursor, spec, false)
     if (offset !== undefined) return offset
     throw new OdradekError('TOPIC_NOT_FOUND', `Partition ${partitionKey(cursor)} does not exist`, { retriable: true })
   }
@@ -126,17 +123,14 @@ export class PositionChecks {
 
   #refused(cursor: Cursor, errorCode: number, broker: string): void {
     const { topic, partition } = cursor
-    const error = brokerError(errorCode, `Checking the position in ${partitionKey(cursor)}`, {
-      topic,
-      partition,
-      broker,
-    })
+    const what = `Checking the position in ${partitionKey(cursor)}`
+    const error = brokerError(errorCode, what, { topic, partition, broker })
     if (error.code === 'AUTHORIZATION_FAILED') throw error
-    this.#context.cluster.metadata.requestRefresh()
-    this.#context.retryLater(cursor, error)
+    this.#cluster.metadata.requestRefresh()
+    cursor.retryLater(error)
   }
 }
 
-function isCurrent({ cursor, stamp }: Subject): boolean {
-  return cursor.stamp === stamp
+function isCurrent({ cursor, version }: Subject): boolean {
+  return cursor.version === version
 }

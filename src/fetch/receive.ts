@@ -1,12 +1,12 @@
+import type { Cluster } from '../cluster/index.ts'
 import { OdradekError } from '../errors.ts'
 import { partitionKey } from '../partitions.ts'
 import { brokerError, type Fetch, KafkaCode, type ResponseOf } from '../protocol/index.ts'
 import { scanBatches } from '../protocol/records/index.ts'
-import { Frame } from './budget.ts'
-import { Chunk } from './chunk.ts'
-import type { FetchContext } from './context.ts'
+import { Chunk, type Frame } from './chunk.ts'
 import type { Cursor } from './cursor.ts'
 import type { FetchSession } from './session.ts'
+import type { FetchSettings } from './settings.ts'
 import type { FetchSizing } from './sizing.ts'
 
 type FetchResponse = ResponseOf<typeof Fetch>
@@ -23,10 +23,9 @@ export function receive(
   session: FetchSession,
   sizing: FetchSizing,
   nodeId: number,
-  context: FetchContext,
+  cluster: Cluster,
+  settings: FetchSettings,
 ): { filled: Cursor[]; bytes: number } {
-  const { settings } = context
-  const now = performance.now()
   let bytes = 0
   let frame: Frame | undefined
   const filled: Cursor[] = []
@@ -38,42 +37,34 @@ export function receive(
       bytes += data.records?.length ?? 0
       const entry = entries?.get(data.partitionIndex)
       const fetched = entry?.cursor.fetched
-      if (!entry || entry.stamp !== entry.cursor.stamp || fetched?.offset !== entry.offset) continue
+      if (!entry || entry.version !== entry.cursor.version || fetched?.offset !== entry.offset) continue
       const { cursor } = entry
       if (data.errorCode !== 0) {
-        refused(cursor, data, response, nodeId, context)
+        refused(cursor, data, response, nodeId, cluster)
         if (cursor.error) filled.push(cursor)
         continue
       }
-      if (data.highWatermark >= 0n) cursor.highWatermark = data.highWatermark
-      const { records, preferredReadReplica } = data
-      if (preferredReadReplica >= 0 && preferredReadReplica !== nodeId) {
-        cursor.preferredReplica = { nodeId: preferredReadReplica, until: now + PREFERRED_REPLICA_MS }
-        context.route(cursor)
-        if (cursor.preferredReplica === undefined) {
-          context.cluster.metadata.requestRefresh()
-          context.retryLater(
-            cursor,
-            at(cursor, 'BROKER_ERROR', `should be read from unknown broker ${preferredReadReplica}`),
-          )
+      const { records, preferredReadReplica: replica } = data
+      if (replica >= 0 && replica !== nodeId) {
+        if (isOnline(cluster.metadata, cursor, replica)) {
+          cursor.preferReplica({ nodeId: replica, until: performance.now() + PREFERRED_REPLICA_MS })
+        } else {
+          cluster.metadata.requestRefresh()
+          cursor.retryLater(at(cursor, 'BROKER_ERROR', `should be read from unknown broker ${replica}`))
         }
-        continue
-      }
-
-      let next = fetched
-      if (records !== null && records.length > 0) {
+      } else if (records !== null && records.length > 0) {
         const { wholeBytes, nextOffset, leaderEpoch, corrupt } = scanBatches(records)
         if (wholeBytes > 0 || corrupt) {
-          if (nextOffset > fetched.offset) next = { offset: nextOffset, leaderEpoch }
-          frame ??= new Frame(records.buffer.byteLength)
+          const next = nextOffset > fetched.offset ? { offset: nextOffset, leaderEpoch } : fetched
+          frame ??= { chunks: [], size: records.buffer.byteLength }
           const { topic, partition } = cursor
           const aborted = settings.readCommitted ? data.abortedTransactions : undefined
           const source = { topic, partition, fromOffset: fetched.offset, aborted }
           cursor.push(new Chunk(frame, corrupt ? records : records.subarray(0, wholeBytes), source, settings), next)
           // Asking again would never end. If a batch is at fault, the reader raises a precise error on reaching it.
-          if (corrupt || next === fetched) cursor.error = at(cursor, 'CORRUPT_BATCH', `cannot be read. ${STEP_PAST}`)
+          if (corrupt || next === fetched)
+            cursor.failAfterChunks(at(cursor, 'CORRUPT_BATCH', `cannot be read. ${STEP_PAST}`))
           else sizing.observeBatch(records.readInt32BE(BATCH_LENGTH_AT))
-          cursor.filledAt = now
           filled.push(cursor)
         } else {
           fragments.cursors.push(cursor)
@@ -81,28 +72,28 @@ export function receive(
         }
       }
       const stable = settings.readCommitted && data.lastStableOffset >= 0n
-      cursor.behind = next.offset < (stable ? data.lastStableOffset : data.highWatermark)
+      cursor.noteLogEnd(data.highWatermark, stable ? data.lastStableOffset : data.highWatermark)
     }
   }
   // A broker owes one whole batch, whatever the limits.
   const [cut] = fragments.cursors
   if (cut && fragments.bytes === bytes) {
     const advice = `Raise fetch.maxPartitionBytes and maxBufferedBytes, or else its length is corrupt. ${STEP_PAST}`
-    cut.error = at(cut, 'BATCH_TOO_LARGE', `holds a batch that the broker sends only in part. ${advice}`)
+    cut.failAfterChunks(at(cut, 'BATCH_TOO_LARGE', `holds a batch that the broker sends only in part. ${advice}`))
     filled.push(cut)
   }
   return { filled, bytes }
 }
 
+export function isOnline(metadata: Cluster['metadata'], cursor: Cursor, nodeId: number): boolean {
+  return metadata.broker(nodeId) !== undefined && !metadata.partition(cursor)?.offlineReplicas.includes(nodeId)
+}
+
 function at(cursor: Cursor, code: OdradekError['code'], problem: string, details: object = {}): OdradekError {
-  const { topic, partition, fetched } = cursor
-  const offset = fetched?.offset
-  return new OdradekError(code, `Offset ${offset} of ${partitionKey(cursor)} ${problem}`, {
-    ...details,
-    topic,
-    partition,
-    offset,
-  })
+  const { topic, partition } = cursor
+  const offset = cursor.fetched?.offset
+  const message = `Offset ${offset} of ${partitionKey(cursor)} ${problem}`
+  return new OdradekError(code, message, { ...details, topic, partition, offset })
 }
 
 function refused(
@@ -110,36 +101,24 @@ function refused(
   { errorCode, currentLeader }: PartitionData,
   { nodeEndpoints }: FetchResponse,
   nodeId: number,
-  context: FetchContext,
+  cluster: Cluster,
 ): void {
-  const { cluster } = context
   const { topic, partition } = cursor
   const offset = cursor.fetched?.offset
   const broker = cluster.channel(nodeId, 'fetch').address
-  const error = brokerError(errorCode, `Fetch of ${partitionKey(cursor)} at offset ${offset}`, {
-    topic,
-    partition,
-    offset,
-    broker,
-  })
-  cursor.preferredReplica = undefined
+  const what = `Fetch of ${partitionKey(cursor)} at offset ${offset}`
+  const error = brokerError(errorCode, what, { topic, partition, offset, broker })
   if (errorCode === KafkaCode.OFFSET_OUT_OF_RANGE) {
     // A follower may only be behind, so the leader has the last word.
-    if (nodeId === cursor.leader) cursor.check = 'range'
-    context.retryLater(cursor, error)
-    return
-  }
-  // Kafka calls a corrupt log retriable, but the same bytes would come again.
-  if (errorCode === KafkaCode.CORRUPT_MESSAGE) {
+    if (nodeId === cursor.leader) cursor.checkRange()
+    cursor.retryLater(error)
+  } else if (errorCode === KafkaCode.CORRUPT_MESSAGE) {
+    // Kafka calls a corrupt log retriable, but the same bytes would come again.
     const details = { broker, kafkaCode: error.kafkaCode, cause: error }
-    cursor.error = at(cursor, 'CORRUPT_BATCH', `is corrupt in the log of ${broker}. ${STEP_PAST}`, details)
-    return
-  }
-  if (!error.retriable && errorCode !== KafkaCode.UNKNOWN_SERVER_ERROR) {
-    cursor.error = error
-    return
-  }
-  context.retryLater(cursor, error)
-  if (currentLeader.leaderId >= 0) cluster.metadata.applyLeaderHint(cursor, currentLeader, nodeEndpoints)
-  cluster.metadata.requestRefresh()
+    cursor.failAfterChunks(at(cursor, 'CORRUPT_BATCH', `is corrupt in the log of ${broker}. ${STEP_PAST}`, details))
+  } else if (error.retriable || errorCode === KafkaCode.UNKNOWN_SERVER_ERROR) {
+    cursor.retryLater(error)
+    if (currentLeader.leaderId >= 0) cluster.metadata.applyLeaderHint(cursor, currentLeader, nodeEndpoints)
+    cluster.metadata.requestRefresh()
+  } else cursor.failAfterChunks(error)
 }

@@ -8,7 +8,7 @@ export interface SessionEntry {
   readonly topicId: string
   readonly partition: number
   cursor: Cursor
-  stamp: number
+  version: number
   offset: bigint
   leaderEpoch: number
   round: number
@@ -47,7 +47,8 @@ export class FetchSession {
   /** Describes a fetch of exactly `cursors`, as a change to the last one. */
   next(cursors: readonly Cursor[], partitionMaxBytes: number): SessionFields {
     const usesIds = cursors.every((cursor) => cursor.topicId !== ZERO_UUID)
-    if (usesIds !== this.#usesIds || cursors.some((cursor) => this.#hasOtherId(cursor))) this.reset()
+    const hasOtherId = ({ topic, topicId }: Cursor): boolean => (this.#topics.get(topic)?.id ?? topicId) !== topicId
+    if (usesIds !== this.#usesIds || cursors.some(hasOtherId)) this.reset()
     this.#usesIds = usesIds
     if (this.#epoch === 0) {
       this.#topics.clear()
@@ -60,7 +61,7 @@ export class FetchSession {
       const offset = cursor.fetched?.offset ?? 0n
       if (entry.offset !== offset || entry.leaderEpoch !== cursor.leaderEpoch || entry.round === 0) changed.push(entry)
       entry.cursor = cursor
-      entry.stamp = cursor.stamp
+      entry.version = cursor.version
       entry.offset = offset
       entry.leaderEpoch = cursor.leaderEpoch
       entry.round = this.#round
@@ -105,10 +106,6 @@ export class FetchSession {
     this.#epoch = 0
   }
 
-  #hasOtherId({ topic, topicId }: Cursor): boolean {
-    return (this.#topics.get(topic)?.id ?? topicId) !== topicId
-  }
-
   #entryFor(cursor: Cursor): SessionEntry {
     const { topic, topicId, partition } = cursor
     let known = this.#topics.get(topic)
@@ -119,7 +116,7 @@ export class FetchSession {
     }
     let entry = known.entries.get(partition)
     if (!entry) {
-      entry = { topic, topicId, partition, cursor, stamp: 0, offset: 0n, leaderEpoch: -1, round: 0 }
+      entry = { topic, topicId, partition, cursor, version: 0, offset: 0n, leaderEpoch: -1, round: 0 }
       known.entries.set(partition, entry)
     }
     return entry

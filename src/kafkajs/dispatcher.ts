@@ -72,7 +72,6 @@ export class Dispatcher implements Reader {
   /** The handler may be waiting for a fuller batch. */
   #fetchAgain(partition: Partition): void {
     partition.backlog.rewind()
-    this.#context.engine.fetcher.route(partition.cursor)
     this.#rest(partition, UNRESOLVED_WAIT_MS)
   }
 

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises'
 import { Consumer } from 'odradek'
 import { describe, expect } from 'vitest'
-import { FramePool } from '../../src/fetch/index.ts'
+import { FramePool } from '../../src/fetch/frame-pool.ts'
 import { KiB, MiB, range, test } from './harness.ts'
 
 const PARTITIONS = 3

@@ -4,25 +4,18 @@ import { BadBatch, corrupt, inflatesPast } from '../bad-batch.ts'
 import type { Region } from '../region.ts'
 import { WORKSPACE_BYTES, workspace } from './workspace.ts'
 
+type Stretch = [bytes: Buffer, from: number, length: number]
+
 /** The synchronous side of a `node:zlib` stream. It is not documented, so `engineIsSound` tries it before use. */
 interface Engine extends Transform {
-  _handle: {
-    writeSync(
-      flush: number,
-      input: Buffer,
-      from: number,
-      length: number,
-      output: Buffer,
-      to: number,
-      room: number,
-    ): void
-  }
+  _handle: { writeSync(flush: number, ...inputThenOutput: [...Stretch, ...Stretch]): void }
   /** After a write: the output room and the input that are left. */
   _writeState: Uint32Array
 }
 
 interface NodeZstd {
   zstdCompressSync(bytes: Buffer): Buffer
+  zstdDecompressSync(bytes: Buffer, options: { maxOutputLength: number }): Buffer
   createZstdDecompress(): Engine
 }
 
@@ -131,7 +124,9 @@ function engineIsSound(zstd: NodeZstd): boolean {
   })
 }
 
-let sound: boolean | undefined
+/** A binding that is called with the wrong arguments aborts the process, so it is not even tried on other majors. */
+const TESTED_NODE_MAJORS = [24, 26]
+let useEngine: boolean | undefined
 
 export function inflateZstd(source: Region, start: number, end: number, maxBytes: number): Buffer {
   if (nodeZstd === undefined) {
@@ -140,24 +135,20 @@ export function inflateZstd(source: Region, start: number, end: number, maxBytes
       'is compressed with zstd, which this Node.js lacks: use Node.js 22.15 or later, or pass a decoder as codecs.zstd',
     )
   }
-  sound ??= engineIsSound(nodeZstd)
-  if (!sound) {
-    throw new BadBatch(
-      'UNSUPPORTED_CODEC',
-      `is compressed with zstd, whose decoder in Node.js ${process.versions.node} does not work as this version of Odradek expects: upgrade Odradek, or pass a decoder as codecs.zstd`,
-    )
-  }
+  useEngine ??= TESTED_NODE_MAJORS.includes(Number.parseInt(process.versions.node)) && engineIsSound(nodeZstd)
   const pieces: Buffer[] = []
   let total = 0
   for (let at = start; at < end; ) {
     const frame = walkFrame(source, at, end)
     if (total + frame.minBytes > maxBytes) throw inflatesPast(maxBytes)
+    const take = (piece: Buffer): void => {
+      total += piece.length
+      if (total > maxBytes) throw inflatesPast(maxBytes)
+      if (piece.length > 0) pieces.push(useEngine ? Buffer.from(piece) : piece)
+    }
     if (!frame.skippable) {
-      inflateFrame(nodeZstd, source.bytes, at, frame.end, (piece) => {
-        total += piece.length
-        if (total > maxBytes) throw inflatesPast(maxBytes)
-        if (piece.length > 0) pieces.push(Buffer.from(piece))
-      })
+      if (useEngine) inflateFrame(nodeZstd, source.bytes, at, frame.end, take)
+      else take(nodeZstd.zstdDecompressSync(source.slice(at, frame.end), { maxOutputLength: maxBytes }))
     }
     at = frame.end
   }

@@ -1,10 +1,12 @@
 import { Alarm, backoffMs } from '../async.ts'
+import type { Cluster } from '../cluster/index.ts'
 import { isRetriable, type OdradekError } from '../errors.ts'
 import { brokerError, Fetch, KafkaCode, type ResponseOf } from '../protocol/index.ts'
-import type { FetchContext } from './context.ts'
-import type { Cursor, CursorSource } from './cursor.ts'
+import type { Budget } from './budget.ts'
+import type { Cursor, CursorBroker } from './cursor.ts'
 import { receive } from './receive.ts'
 import { FetchSession } from './session.ts'
+import type { FetchObserver, FetchSettings } from './settings.ts'
 import { FetchSizing } from './sizing.ts'
 
 /** An application that takes this long over a response gets some of every partition buffered, so that none starves. */
@@ -25,47 +27,54 @@ interface Plan {
 }
 
 /** Fetches from one broker, one request at a time, for the cursors routed to it. */
-export class Source implements CursorSource {
+export class BrokerFetcher implements CursorBroker {
   /** In the order of their turn: one that got records goes to the back. */
-  readonly cursors = new Set<Cursor>()
+  readonly cursors: Set<Cursor> = new Set<Cursor>()
   readonly nodeId: number
-  bufferedBytes = 0
-  readonly #context: FetchContext
+  readonly #cluster: Cluster
+  readonly #settings: FetchSettings
+  readonly #budget: Budget
+  readonly #observer: FetchObserver
   readonly #session = new FetchSession()
   readonly #sizing = new FetchSizing()
-  readonly #alarm = new Alarm(() => this.poke())
+  readonly #alarm = new Alarm(() => this.fetchIfDue())
+  #bufferedBytes = 0
   #busy = false
   #closed = false
   #filledAt = 0
   #retryAt = 0
   #failures = 0
 
-  constructor(nodeId: number, context: FetchContext) {
+  constructor(nodeId: number, cluster: Cluster, settings: FetchSettings, budget: Budget, observer: FetchObserver) {
     this.nodeId = nodeId
-    this.#context = context
+    this.#cluster = cluster
+    this.#settings = settings
+    this.#budget = budget
+    this.#observer = observer
   }
 
-  /** Sends a fetch if one is due. */
-  poke(): void {
+  addBuffered(bytes: number): void {
+    this.#bufferedBytes += bytes
+  }
+
+  fetchIfDue(): void {
     if (this.#busy || this.#closed || this.cursors.size === 0) return
-    const { budget, observer, settings, shareBytes, hungry } = this.#context
+    const budget = this.#budget
+    const shareBytes = budget.maxBytes / Math.max(1, budget.brokers)
     const now = performance.now()
     if (now < this.#retryAt) return this.#alarm.by(this.#retryAt)
-    const windowBytes = Math.min(
-      this.#sizing.windowBytes(shareBytes, budget.pool !== undefined),
-      settings.maxFetchBytes,
-    )
-    const ahead = this.bufferedBytes >= windowBytes * 1.5
-    if (ahead && !hungry && now < this.#filledAt + SLOW_READER_MS) {
+    const wantedBytes = this.#sizing.windowBytes(shareBytes, budget.pool !== undefined)
+    const windowBytes = Math.min(wantedBytes, this.#settings.maxFetchBytes)
+    const ahead = this.#bufferedBytes >= windowBytes * 1.5
+    if (ahead && !budget.readerWaiting && now < this.#filledAt + SLOW_READER_MS) {
       return this.#alarm.by(this.#filledAt + SLOW_READER_MS)
     }
-    const plan = this.#plan(now, windowBytes, ahead)
+    const plan = this.#plan(now, windowBytes, shareBytes, ahead)
     if (plan.cursors.length === 0) return
-    const maxBytes = budget.reserve(windowBytes, hungry)
-    if (maxBytes > 0) {
-      this.#busy = true
-      this.#fetch(plan, maxBytes).catch((error: unknown) => observer.fatal(error))
-    } else this.#context.noRoom()
+    const maxBytes = budget.reserve(windowBytes)
+    if (maxBytes === 0) return
+    this.#busy = true
+    this.#fetch(plan, maxBytes).catch((error: unknown) => this.#observer.fatal(error))
   }
 
   close(): void {
@@ -73,24 +82,23 @@ export class Source implements CursorSource {
     this.#alarm.clear()
   }
 
-  #plan(now: number, windowBytes: number, ahead: boolean): Plan {
-    const { settings, shareBytes } = this.#context
+  #plan(now: number, windowBytes: number, shareBytes: number, ahead: boolean): Plan {
     let behind = 0
     for (const cursor of this.cursors) if (cursor.behind && !cursor.paused && cursor.active) behind++
     let partitionBytes = this.#sizing.partitionBytes(windowBytes, behind)
     if (ahead) partitionBytes = Math.min(partitionBytes, Math.max(MIN_PARTITION_BYTES, shareBytes / 2 / behind))
-    partitionBytes = settings.maxPartitionBytes ?? Math.ceil(partitionBytes)
+    partitionBytes = this.#settings.maxPartitionBytes ?? Math.ceil(partitionBytes)
 
     const cursors: Cursor[] = []
     const roomBytes = ahead ? 1 : partitionBytes * 2
     let backlogs = Math.max(MAX_BACKLOGS_PER_FETCH, (2 * windowBytes) / partitionBytes)
-    let { maxWaitMs } = settings
+    let { maxWaitMs } = this.#settings
     for (const cursor of this.cursors) {
-      if (!cursor.active) continue
+      if (!cursor.active || cursor.nodeId !== this.nodeId) continue
       if (cursor.retryAt > now) {
         this.#alarm.by(cursor.retryAt)
         maxWaitMs = Math.min(maxWaitMs, cursor.retryAt - now)
-      } else if (!cursor.paused && !cursor.parked && cursor.bufferedBytes < roomBytes) {
+      } else if (!cursor.paused && !cursor.evicted && cursor.bufferedBytes < roomBytes) {
         if (!cursor.hasBacklog || backlogs-- > 0) cursors.push(cursor)
         else maxWaitMs = 0
       } else if (cursor.behind) {
@@ -102,7 +110,7 @@ export class Source implements CursorSource {
   }
 
   async #fetch({ cursors, partitionBytes, maxWaitMs }: Plan, maxBytes: number): Promise<void> {
-    const { cluster, settings, budget } = this.#context
+    const settings = this.#settings
     const request = {
       maxWaitMs,
       minBytes: Math.min(settings.minBytes, maxBytes),
@@ -113,24 +121,22 @@ export class Source implements CursorSource {
     }
     let firstByteMs = 0
     const options = {
-      timeoutMs: cluster.requestTimeoutMs + maxWaitMs,
+      timeoutMs: this.#cluster.requestTimeoutMs + maxWaitMs,
       maxVersion: this.#session.maxVersion,
-      allocate: budget.pool?.allocate,
-      onFirstByte: (ms: number): void => {
-        firstByteMs = ms
-      },
+      allocate: this.#budget.pool?.allocate,
+      onFirstByte: (ms: number): void => void (firstByteMs = ms),
     }
     const sentAt = performance.now()
     let response: ResponseOf<typeof Fetch> | undefined
     try {
-      response = await cluster.channel(this.nodeId, 'fetch').send(Fetch, request, options)
+      response = await this.#cluster.channel(this.nodeId, 'fetch').send(Fetch, request, options)
     } catch (error) {
       if (this.#closed) return
       if (!isRetriable(error)) throw error
       this.#session.reset()
       this.#failed(cursors, error)
     }
-    budget.unreserve(maxBytes)
+    this.#budget.unreserve(maxBytes)
     if (this.#closed) return
     const filled = response ? this.#answered(cursors, response, sentAt, firstByteMs) : []
     // With a backlog, the next request leaves before any record is decoded. At the end of the log, records go first.
@@ -141,17 +147,15 @@ export class Source implements CursorSource {
 
   readonly #fetchAgain = (): void => {
     this.#busy = false
-    this.#context.budget.offerRoom()
-    this.poke()
+    this.#budget.offerRoom()
+    this.fetchIfDue()
   }
 
   #answered(cursors: Cursor[], response: ResponseOf<typeof Fetch>, sentAt: number, firstByteMs: number): Cursor[] {
     this.#session.answered(response)
     const { errorCode } = response
     if (errorCode !== 0) {
-      const error = brokerError(errorCode, 'Fetch', {
-        broker: this.#context.cluster.channel(this.nodeId, 'fetch').address,
-      })
+      const error = brokerError(errorCode, 'Fetch', { broker: this.#cluster.channel(this.nodeId, 'fetch').address })
       const passing = error.retriable || SESSION_ERRORS.includes(errorCode)
       if (!passing && errorCode !== KafkaCode.UNKNOWN_SERVER_ERROR) throw error
       this.#failed(cursors, error)
@@ -159,13 +163,11 @@ export class Source implements CursorSource {
     }
     this.#failures = 0
     const now = performance.now()
-    const { filled, bytes } = receive(response, this.#session, this.#sizing, this.nodeId, this.#context)
+    const { filled, bytes } = receive(response, this.#session, this.#sizing, this.nodeId, this.#cluster, this.#settings)
     for (const cursor of cursors) {
       // All that were not refused are well, including those that an incremental response leaves out.
-      if (cursor.retryAt > now || cursor.source !== this) continue
-      cursor.failures = 0
-      cursor.trouble = undefined
-      if (bytes === 0 && !response.throttleTimeMs) cursor.behind = false
+      if (cursor.retryAt <= now && cursor.nodeId === this.nodeId)
+        cursor.fetchSucceeded(bytes === 0 && !response.throttleTimeMs)
     }
     if (bytes > 0) {
       this.#filledAt = now
@@ -173,24 +175,13 @@ export class Source implements CursorSource {
       if (filled.some((cursor) => cursor.behind)) this.#sizing.observeFetch(bytes, firstByteMs, now)
     }
     for (const cursor of filled) if (this.cursors.delete(cursor)) this.cursors.add(cursor)
-    this.#context.observer.fetched?.({
-      nodeId: this.nodeId,
-      bytes,
-      partitions: filled.length,
-      durationMs: now - sentAt,
-    })
+    this.#observer.fetched?.({ nodeId: this.nodeId, bytes, partitions: filled.length, durationMs: now - sentAt })
     return filled
   }
 
   #failed(cursors: Cursor[], error: OdradekError): void {
-    const now = performance.now()
-    this.#retryAt = now + backoffMs(this.#failures++)
-    this.#context.cluster.metadata.requestRefresh()
-    for (const cursor of cursors) {
-      if (cursor.source !== this) continue
-      cursor.trouble = { error, since: cursor.trouble?.since ?? now }
-      cursor.preferredReplica = undefined
-      this.#context.route(cursor)
-    }
+    this.#retryAt = performance.now() + backoffMs(this.#failures++)
+    this.#cluster.metadata.requestRefresh()
+    for (const cursor of cursors) if (cursor.broker === this) cursor.fetchFailed(error)
   }
 }
