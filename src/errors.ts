@@ -92,6 +92,11 @@ export function asOdradekError(thrown: unknown): OdradekError {
   return new OdradekError('INTERNAL', `Unexpected failure, please report it: ${messageOf(thrown)}`, { cause: thrown })
 }
 
+/** For an invariant of Odradek's own. Going on after a breach could lose records. */
+export function assert(holds: boolean, breach: string): asserts holds {
+  if (!holds) throw new OdradekError('INTERNAL', `Unexpected failure, please report it: ${breach}`)
+}
+
 export function invalidOption(name: string, problem: string): OdradekError {
   return new OdradekError('INVALID_OPTION', `Option ${quote(name)} ${problem}`)
 }

@@ -1,24 +1,18 @@
-export { type GroupLagOptions, type GroupPartitionLag, groupLag, type PartitionLag } from './admin/lag.ts'
+export { type GroupLagOptions, type GroupPartitionLag, groupLag } from './admin/lag.ts'
 export type { Brokers, OAuthToken, SaslOptions, SaslSession, SocketFactory } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
 export type {
   Batch,
   ConsumerEvents,
   ConsumerOptions,
-  FailureOutcome,
   Fill,
-  HandlerContext,
-  Health,
-  Logger,
   PartitionOffset,
-  Retry,
   RunOptions,
   SeekTarget,
   Stats,
-  Topics,
 } from './consumer/types.ts'
 export { type ErrorCode, OdradekError } from './errors.ts'
-export type { Gap } from './fetch/index.ts'
+export type { Gap, PartitionLag } from './fetch/index.ts'
 export type { Assignor, AssignorInput, AssignorMember, AssignorName } from './group/index.ts'
 export type { TopicPartition } from './partitions.ts'
 export {
@@ -40,3 +34,5 @@ export type {
   ShareRunOptions,
   ShareStats,
 } from './share/types.ts'
+export type { Logger } from './client/reporter.ts'
+export type { FailureOutcome, HandlerContext, Health, Retry, Topics } from './processing/types.ts'

@@ -16,6 +16,10 @@ export function comparePartitions(a: TopicPartition, b: TopicPartition): number 
   return a.topic === b.topic ? a.partition - b.partition : a.topic < b.topic ? -1 : 1
 }
 
+export function sortedPartitions(partitions: Iterable<TopicPartition>): TopicPartition[] {
+  return Array.from(partitions, topicPartition).sort(comparePartitions)
+}
+
 export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>()
   for (const item of items) {

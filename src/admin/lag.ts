@@ -1,68 +1,29 @@
-import { Alarm, deferred } from '../async.ts'
 import { checkedElsewhere, fields, oneOf, text } from '../client/checks.ts'
-import { createCluster } from '../client/connect.ts'
-import { Reporter } from '../client/reporter.ts'
-import { type Cluster, type ClusterOptions, Coordinator } from '../cluster/index.ts'
-import { partitionsOf } from '../consumer/coverage.ts'
-import { clusterChecks, hints } from '../consumer/options.ts'
-import type { Logger } from '../consumer/types.ts'
+import { createClient, withinTimeout } from '../client/client.ts'
+import { type ClientOptions, clientChecks } from '../client/options.ts'
+import { partitionsOf, topicRefusal } from '../client/topics.ts'
+import { type Cluster, Coordinator } from '../cluster/index.ts'
 import { invalidOption, OdradekError, quote } from '../errors.ts'
-import { OffsetFinder } from '../fetch/index.ts'
+import { lagOf, OffsetFinder, type PartitionLag } from '../fetch/index.ts'
 import { describeGroup, GroupOffsets } from '../group/index.ts'
-import { comparePartitions, partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import { topicRefusal } from '../processing/subscription.ts'
+import { comparePartitions, partitionKey } from '../partitions.ts'
+import { hints } from '../processing/options.ts'
 import { selectTopics } from '../processing/topics.ts'
 import { KafkaCode } from '../protocol/index.ts'
-
-/** Offsets are numbers here, so that a report survives `JSON.stringify`. They are exact up to 2^53. */
-export interface PartitionLag extends TopicPartition {
-  /** Null if the group has no commit. */
-  committed: number | null
-  /** The last stable offset under read_committed, else the high watermark. */
-  end: number
-  /** Offsets still to be done. Deleted records do not count, transaction markers do. */
-  lag: number
-}
 
 export interface GroupPartitionLag extends PartitionLag {
   owner: { memberId: string; instanceId: string | null; clientId: string; clientHost: string } | null
 }
 
-export interface GroupLagOptions extends ClusterOptions {
+export interface GroupLagOptions extends ClientOptions {
   groupId: string
   /** Counted even if the group has never read them, as when it is scaled up from no members. */
   topics?: string | readonly string[]
   isolation?: 'read_committed' | 'read_uncommitted'
-  logger?: Logger
-  signal?: AbortSignal
-}
-
-/** Undefined if the partition does not exist. With no position, all of it counts. */
-export async function lagOf(
-  finder: OffsetFinder,
-  tp: TopicPartition,
-  committed: bigint | undefined,
-  done = committed,
-): Promise<PartitionLag | undefined> {
-  const [start, end] = await Promise.all([finder.find(tp, 'earliest'), finder.find(tp, 'latest')])
-  if (start === undefined || end === undefined) return undefined
-  const lag = Math.max(0, Number(end - (done !== undefined && done > start ? done : start)))
-  return { ...topicPartition(tp), committed: committed === undefined ? null : Number(committed), end: Number(end), lag }
-}
-
-/** Lookups are retried without end, but whoever asks for a figure needs an answer or an error. */
-export async function withinTimeout<T>(cluster: Cluster, what: string, work: Promise<T>): Promise<T> {
-  const timeout = deferred<never>()
-  const alarm = new Alarm(() => {
-    const message = `${what} got no answer in ${cluster.requestTimeoutMs} ms: a coordinator or a partition's leader is down`
-    timeout.reject(new OdradekError('REQUEST_TIMED_OUT', message, { retriable: true }))
-  })
-  alarm.by(performance.now() + cluster.requestTimeoutMs)
-  return Promise.race([work, timeout.promise]).finally(() => alarm.clear())
 }
 
 const checkGroupLag = fields(
-  { ...clusterChecks, groupId: text, topics: checkedElsewhere, isolation: oneOf('read_committed', 'read_uncommitted') },
+  { ...clientChecks, groupId: text, topics: checkedElsewhere, isolation: oneOf('read_committed', 'read_uncommitted') },
   hints,
 )
 
@@ -72,24 +33,16 @@ export async function groupLag(options: GroupLagOptions): Promise<GroupPartition
   text(options.groupId, 'groupId')
   const { names, patterns } = selectTopics(options.topics ?? [])
   if (patterns.length > 0) throw invalidOption('topics', 'must be names here, not patterns')
-  const failed = deferred<never>()
-  const cluster = createCluster(options, new Reporter({}, [], options.logger), failed.reject)
-  const close = (): void => cluster.close()
-  options.signal?.addEventListener('abort', close)
+  const { cluster, lifecycle } = createClient({}, options, [])
   try {
     options.signal?.throwIfAborted()
     await cluster.connect()
-    return await withinTimeout(
-      cluster,
-      'groupLag()',
-      Promise.race([readGroupLag(cluster, options, names), failed.promise]),
-    )
+    return await withinTimeout(cluster, 'groupLag()', readGroupLag(cluster, options, names))
   } catch (error) {
     options.signal?.throwIfAborted()
-    throw error
+    throw lifecycle.error ?? error
   } finally {
-    options.signal?.removeEventListener('abort', close)
-    close()
+    await lifecycle.close()
   }
 }
 

@@ -1,5 +1,6 @@
 import { Consumer } from '../consumer/consumer.ts'
 import type { ConsumerOptions } from '../consumer/types.ts'
+import { portOf } from '../consumer/port.ts'
 import { quote } from '../errors.ts'
 import { sliced } from '../processing/deserializers.ts'
 import { connectionOptions } from './connection.ts'
@@ -42,7 +43,7 @@ export async function consume(args: string[], output: Output, signal: AbortSigna
     signal,
   })
   // `print` copies what it needs of each record before it polls again.
-  Consumer.engineOf(consumer).reuseResponses()
+  portOf(consumer).reuseResponses()
   const bounded = flags.until !== undefined || limit < Infinity
   const progress = bounded && process.stderr.isTTY && !flags.quiet ? new Progress(consumer, limit) : undefined
   let complete = false

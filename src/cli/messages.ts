@@ -1,4 +1,4 @@
-import type { Logger } from '../consumer/types.ts'
+import type { Logger } from '../client/reporter.ts'
 import { messageOf, OdradekError, printable } from '../errors.ts'
 
 export const CLEAR_LINE = '\r\x1b[K'

@@ -1,4 +1,4 @@
-import { MAX_SLICE_RECORDS } from '../consumer/backlog.ts'
+import { MAX_SLICE_RECORDS } from '../consumer/partition/buffer.ts'
 import type { Consumer } from '../consumer/consumer.ts'
 import type { Format } from './formats.ts'
 import type { Output } from './output.ts'

@@ -1,4 +1,5 @@
-import { Consumer } from '../consumer/consumer.ts'
+import type { Consumer } from '../consumer/consumer.ts'
+import { portOf } from '../consumer/port.ts'
 import { CLEAR_LINE } from './messages.ts'
 
 const REDRAW_MS = 250
@@ -41,18 +42,9 @@ export class Progress {
     return `${this.#records.toLocaleString('en-US')} ${this.#records === 1 ? 'record' : 'records'}, ${size}`
   }
 
-  /** An estimate, since compaction and transactions leave offsets without records. */
-  #left(): number {
-    let left = 0
-    for (const { cursor, progress } of Consumer.engineOf(this.#consumer).ownership.partitions) {
-      if (cursor.endOffset === undefined) return Infinity
-      left += Math.max(0, Number(cursor.endOffset - (progress.delivered?.offset ?? 0n)))
-    }
-    return left
-  }
-
   #draw(): void {
-    const total = Math.min(this.#limit, this.#records + this.#left())
+    // An estimate, since compaction and transactions leave offsets without records.
+    const total = Math.min(this.#limit, this.#records + portOf(this.#consumer).remaining())
     const percent = Math.floor((100 * this.#records) / Math.max(1, total))
     // A line that wraps could not be erased.
     const line = `${percent}%  ${this.#totals()}`.slice(0, (process.stderr.columns || 80) - 1)

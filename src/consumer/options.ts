@@ -1,39 +1,13 @@
-import {
-  arrayOf,
-  boolean,
-  type Check,
-  callable,
-  checkedElsewhere,
-  fields,
-  having,
-  integer,
-  isDate,
-  milliseconds,
-  must,
-  oneOf,
-  text,
-  waitMs,
-} from '../client/checks.ts'
+import { arrayOf, boolean, type Check, callable, fields, having, integer, isDate, MAX_INT32, milliseconds, must, oneOf, text } from '../client/checks.ts'
+import { topicName } from '../client/topics.ts'
 import { MAX_RESPONSE_BYTES } from '../cluster/index.ts'
 import { invalidOption } from '../errors.ts'
 import type { FetchSettings } from '../fetch/index.ts'
 import { type Assignor, builtInAssignors, type MemberOptions } from '../group/index.ts'
 import { partitionKey } from '../partitions.ts'
-import { refuseOwnLetters, selectTopics, topicName } from '../processing/topics.ts'
-import type { CommonOptions, ConsumerOptions, Topics } from './types.ts'
-
-const MAX_INT32 = 0x7fffffff
-const MiB = 1024 * 1024
-
-export const DEFAULTS = {
-  autoCommitIntervalMs: 5000,
-  closeTimeoutMs: 10_000,
-  connectTimeoutMs: 10_000,
-  heartbeatIntervalMs: 3000,
-  maxBufferedBytes: 32 * MiB,
-  maxProcessingMs: 300_000,
-  sessionTimeoutMs: 45_000,
-} as const
+import { commonChecks, HEARTBEAT_INTERVAL_MS, hints, MAX_BUFFERED_BYTES, MAX_PROCESSING_MS, SESSION_TIMEOUT_MS } from '../processing/options.ts'
+import { refuseOwnLetters, selectTopics } from '../processing/topics.ts'
+import type { AnyOptions, ConsumerOptions } from './types.ts'
 
 /** A shorter session can end before its join does, and the member would then join for ever. */
 const MIN_SESSION_MS = 500
@@ -52,57 +26,11 @@ export const seekTarget = must("a bigint of at least 0 (such as 42n), 'earliest'
   return isOffset(value) || isLandmark(value)
 })
 export const aPartition = having(partitionFields)
+export const somePartitions = arrayOf(aPartition)
 
 const assignor: Check = (value, name) => {
   if (typeof value === 'string') oneOf(...Object.keys(builtInAssignors))(value, name)
   else having({ name: text, assign: callable })(value, name)
-}
-
-export const clusterChecks = {
-  brokers: checkedElsewhere,
-  tls: checkedElsewhere,
-  sasl: checkedElsewhere,
-  clientId: text,
-  connectTimeoutMs: milliseconds,
-  requestTimeoutMs: milliseconds,
-  metadataMaxAgeMs: milliseconds,
-  maxResponseBytes: integer(1024, MAX_INT32),
-  socketFactory: callable,
-  logger: having({ warn: callable, error: callable }),
-  signal: must('an AbortSignal', (value) => value instanceof AbortSignal),
-}
-
-export const commonChecks: Record<keyof CommonOptions<unknown, unknown>, Check> = {
-  ...clusterChecks,
-  topics: (value, name) => void selectTopics(value as Topics, name),
-  rack: text,
-  deserializers: fields({ key: callable, value: callable }),
-  onFailure: callable,
-  deadLetterTopic: topicName,
-  maxBufferedBytes: integer(1024),
-  maxInflatedBytes: integer(1024, MAX_INT32),
-  fetch: fields({ minBytes: integer(1, MAX_INT32), maxWaitMs: milliseconds, maxPartitionBytes: integer(1, MAX_INT32) }),
-  checkCrc: boolean,
-  codecs: fields({ gzip: callable, snappy: callable, lz4: callable, zstd: callable }),
-  maxProcessingMs: milliseconds,
-  closeTimeoutMs: waitMs,
-}
-
-/** Names that people bring from other clients. */
-export const hints = {
-  'bootstrap.servers': 'Use "brokers"',
-  bootstrapBrokers: 'Use "brokers"',
-  group: 'Use "groupId"',
-  ssl: 'Use "tls"',
-  fromBeginning: `Use "from": 'earliest' (the default) or 'latest'`,
-  'auto.offset.reset': 'Use "from" and "onOutOfRange"',
-  'enable.auto.commit': 'Use "autoCommit"',
-  'group.instance.id': 'Use "instanceId"',
-  'isolation.level': 'Use "isolation"',
-  'max.poll.interval.ms': 'Use "maxProcessingMs"',
-  'max.poll.records': 'Pass "maxRecords" to poll(), batches() or run()',
-  'partition.assignment.strategy': 'Use "assignors"',
-  'client.rack': 'Use "rack"',
 }
 
 const consumerChecks: Record<keyof ConsumerOptions, Check> = {
@@ -119,6 +47,7 @@ const consumerChecks: Record<keyof ConsumerOptions, Check> = {
   until: must("'end' or a Date in the past", (value) => value === 'end' || (isDate(value) && +value <= Date.now())),
   onOutOfRange: oneOf('resume', 'fail'),
   isolation: oneOf('read_committed', 'read_uncommitted'),
+  fetch: fields({ minBytes: integer(1, MAX_INT32), maxWaitMs: milliseconds, maxPartitionBytes: integer(1, MAX_INT32) }),
   autoCommit: boolean,
   autoCommitIntervalMs: milliseconds,
   groupProtocol: oneOf('classic', 'consumer'),
@@ -132,7 +61,7 @@ const consumerChecks: Record<keyof ConsumerOptions, Check> = {
 }
 
 /** Checks what the cluster layer does not: it sees to `brokers`, `tls` and `sasl`. */
-export function checkOptions(options: ConsumerOptions<unknown, unknown>): void {
+export function checkOptions(options: AnyOptions): void {
   fields(consumerChecks, hints)(options, '')
   const { groupId, partitions, topics, groupProtocol, assignors, serverAssignor } = options
   // An unset environment variable must not turn a group member into a reader of everything.
@@ -155,19 +84,19 @@ export function checkOptions(options: ConsumerOptions<unknown, unknown>): void {
   if (serverAssignor !== undefined && groupProtocol !== 'consumer') {
     throw invalidOption('serverAssignor', `needs groupProtocol 'consumer'. Classic groups use "assignors"`)
   }
-  if ((options.heartbeatIntervalMs ?? 0) >= (options.sessionTimeoutMs ?? DEFAULTS.sessionTimeoutMs)) {
+  if ((options.heartbeatIntervalMs ?? 0) >= (options.sessionTimeoutMs ?? SESSION_TIMEOUT_MS)) {
     throw invalidOption('heartbeatIntervalMs', 'must be below "sessionTimeoutMs"')
   }
 }
 
-export function fetchSettings(options: CommonOptions<unknown, unknown>, readCommitted: boolean): FetchSettings {
+export function fetchSettings(options: AnyOptions): FetchSettings {
   return {
-    readCommitted,
+    readCommitted: options.isolation !== 'read_uncommitted',
     rack: options.rack,
     minBytes: options.fetch?.minBytes ?? 1,
     maxWaitMs: options.fetch?.maxWaitMs ?? 500,
     maxPartitionBytes: options.fetch?.maxPartitionBytes,
-    maxBufferedBytes: options.maxBufferedBytes ?? DEFAULTS.maxBufferedBytes,
+    maxBufferedBytes: options.maxBufferedBytes ?? MAX_BUFFERED_BYTES,
     // A response holds more than records, and must stay under the cap all the same.
     maxFetchBytes: Math.floor((options.maxResponseBytes ?? MAX_RESPONSE_BYTES) / 2),
     checkCrc: options.checkCrc ?? true,
@@ -176,8 +105,8 @@ export function fetchSettings(options: CommonOptions<unknown, unknown>, readComm
   }
 }
 
-export function memberOptions(options: ConsumerOptions<unknown, unknown>, groupId: string): MemberOptions {
-  const sessionTimeoutMs = options.sessionTimeoutMs ?? DEFAULTS.sessionTimeoutMs
+export function memberOptions(options: AnyOptions, groupId: string): MemberOptions {
+  const sessionTimeoutMs = options.sessionTimeoutMs ?? SESSION_TIMEOUT_MS
   return {
     groupId,
     protocol: options.groupProtocol ?? 'classic',
@@ -187,7 +116,7 @@ export function memberOptions(options: ConsumerOptions<unknown, unknown>, groupI
     serverAssignor: options.serverAssignor,
     sessionTimeoutMs,
     heartbeatIntervalMs:
-      options.heartbeatIntervalMs ?? Math.min(DEFAULTS.heartbeatIntervalMs, Math.ceil(sessionTimeoutMs / 3)),
-    rebalanceTimeoutMs: options.maxProcessingMs ?? DEFAULTS.maxProcessingMs,
+      options.heartbeatIntervalMs ?? Math.min(HEARTBEAT_INTERVAL_MS, Math.ceil(sessionTimeoutMs / 3)),
+    rebalanceTimeoutMs: options.maxProcessingMs ?? MAX_PROCESSING_MS,
   }
 }

@@ -1,46 +1,11 @@
-import type { ClusterOptions, RequestInfo } from '../cluster/index.ts'
-import type { OdradekError } from '../errors.ts'
 import type { Gap, OffsetSpec } from '../fetch/index.ts'
 import type { Assignor, AssignorName } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
-import type { Deserializer } from '../processing/deserializers.ts'
-import type { Codecs, ConsumerRecord } from '../protocol/records/index.ts'
+import type { CommonEvents, CommonOptions, CommonStats, HandlerContext, Retry } from '../processing/types.ts'
+import type { ConsumerRecord } from '../protocol/records/index.ts'
 
-export type Topics = string | RegExp | readonly (string | RegExp)[]
 export type SeekTarget = bigint | OffsetSpec
-export type FailureOutcome = 'skip' | 'deadLetter' | 'stop'
 export type Hook = (partitions: TopicPartition[]) => unknown
-
-/** `console` fits, and so does pino. Each call gets one line of text. */
-export interface Logger {
-  warn(message: string): void
-  error(message: string): void
-  info?(message: string): void
-}
-
-/** What `Consumer` and `ShareConsumer` both take. docs/api.md has the defaults. */
-export interface CommonOptions<K, V> extends ClusterOptions {
-  topics?: Topics
-  rack?: string
-  deserializers?: { key?: Deserializer<K>; value?: Deserializer<V> }
-  // Naming K or V here would make TypeScript settle them as Buffer before it has looked at `json(schema)`.
-  /** Decides about a record that cannot be deserialized (it then holds bytes) or handled. */
-  onFailure?: (
-    error: OdradekError,
-    record: ConsumerRecord<unknown, unknown>,
-  ) => FailureOutcome | Promise<FailureOutcome>
-  deadLetterTopic?: string
-  maxBufferedBytes?: number
-  maxInflatedBytes?: number
-  fetch?: { minBytes?: number; maxWaitMs?: number; maxPartitionBytes?: number }
-  checkCrc?: boolean
-  codecs?: Codecs
-  maxProcessingMs?: number
-  closeTimeoutMs?: number
-  logger?: Logger
-  /** Aborting it is `stop()`. */
-  signal?: AbortSignal
-}
 
 export interface ConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K, V> {
   /** Leave it out to read every partition and commit nothing. */
@@ -54,6 +19,7 @@ export interface ConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K
   until?: 'end' | Date
   onOutOfRange?: 'resume' | 'fail'
   isolation?: 'read_committed' | 'read_uncommitted'
+  fetch?: { minBytes?: number; maxWaitMs?: number; maxPartitionBytes?: number }
   autoCommit?: boolean
   autoCommitIntervalMs?: number
   groupProtocol?: 'classic' | 'consumer'
@@ -80,20 +46,6 @@ export interface Fill {
   maxWaitMs?: number
 }
 
-export interface HandlerContext {
-  /** Aborts when the partition is lost, and at the deadline of `close()`. */
-  readonly signal: AbortSignal
-  /** From 1. */
-  readonly attempt: number
-}
-
-export interface Retry {
-  /** Calls in all, the first included. */
-  attempts?: number
-  backoffMs?: number
-  maxBackoffMs?: number
-}
-
 export type Ordering = 'partition' | 'key' | 'none'
 
 export interface RunOptions<K = Buffer, V = Buffer> extends Fill {
@@ -110,48 +62,21 @@ export interface PartitionOffset extends TopicPartition {
   metadata?: string | null
 }
 
-export interface Health {
-  /** False when a restart is the cure: it has closed, or a handler is stuck. */
-  live: boolean
-  /** It is connected, has its assignment, and can fetch. */
-  ready: boolean
-  reason: string
-}
-
-export interface Stats {
-  records: number
-  fetches: number
-  fetchedBytes: number
-  bufferedBytes: number
+export interface Stats extends CommonStats {
   commits: number
   rebalances: number
   retries: number
-  skipped: number
-  deadLettered: number
   gaps: number
-  partitions: number
-}
-
-export interface CommonEvents {
-  /** A record could not be deserialized or handled, and this became of it. */
-  failure: { error: OdradekError; outcome: FailureOutcome }
-  /** A request was answered, or failed. */
-  request: RequestInfo
-  warning: OdradekError
-  close: { error: OdradekError | undefined }
 }
 
 export interface ConsumerEvents extends CommonEvents {
   /** After every rebalance. `partitions` are the new ones, and `assignment` is all that the member has. */
   assigned: { partitions: TopicPartition[]; assignment: TopicPartition[]; assignor: string | null; generation: number }
-  revoked: { partitions: TopicPartition[] }
   lost: { partitions: TopicPartition[] }
   commit: { offsets: PartitionOffset[] }
   gap: Gap
   rebalancing: { memberId: string; generation: number }
   heartbeat: { memberId: string; generation: number }
-  fetch: { nodeId: number; bytes: number; partitions: number; durationMs: number }
 }
 
-/** Inside the pipeline, keys and values are whatever the deserializers gave. */
-export type AnyRecord = ConsumerRecord<unknown, unknown>
+export type AnyOptions = ConsumerOptions<unknown, unknown>

@@ -3,3 +3,4 @@ export type { ConsumerCursor as Cursor, CursorOwner, Gap, Position } from './cur
 export { Fetcher } from './fetcher.ts'
 export { OffsetFinder, type OffsetSpec } from './offset-finder.ts'
 export type { FetchSettings } from './settings.ts'
+export { lagOf, type PartitionLag } from './lag.ts'

@@ -1,7 +1,6 @@
 import { Alarm } from '../async.ts'
 import type { Consumer } from '../consumer/consumer.ts'
-import type { Engine } from '../consumer/engine.ts'
-import type { Partition } from '../consumer/partition.ts'
+import type { ConsumerPort } from '../consumer/port.ts'
 import type { PartitionOffset } from '../consumer/types.ts'
 import { byTopic } from '../partitions.ts'
 import { toOffset, toPartition } from './arguments.ts'
@@ -29,59 +28,51 @@ export function toTopicOffsets(offsets: readonly PartitionOffset[]): TopicOffset
   })
 }
 
-/** Decides when to commit, by kafkajs's rules. The engine knows what may be committed, and commits before a handover. */
+/** Decides when to commit, by kafkajs's rules. The consumer knows what may be committed, and commits before a handover. */
 export class Committer {
-  /** Messages resolved since the last commit. */
-  resolved = 0
   readonly #consumer: Consumer
-  readonly #engine: Engine
+  readonly #port: ConsumerPort
   readonly #plan: RunPlan
-  /** The engine does not remember commits of raw positions. */
-  readonly #stored = new WeakMap<Partition, bigint>()
   readonly #alarm = new Alarm(() => void this.auto())
+  /** Messages resolved since the last commit. */
+  #resolved = 0
   #lastAt = performance.now()
   #running = 0
 
-  constructor(consumer: Consumer, engine: Engine, plan: RunPlan) {
+  constructor(consumer: Consumer, port: ConsumerPort, plan: RunPlan) {
     this.#consumer = consumer
-    this.#engine = engine
+    this.#port = port
     this.#plan = plan
-    consumer.on('commit', ({ offsets }) => {
-      for (const offset of offsets) {
-        const partition = engine.ownership.get(offset)
-        if (partition) this.#stored.set(partition, offset.nextOffset)
-      }
-    })
     consumer.on('close', () => this.#alarm.clear())
+  }
+
+  resolved(count: number): void {
+    this.#resolved += count
   }
 
   /** Whether `autoCommitThreshold` or `autoCommitInterval` has been reached. */
   get due(): boolean {
     const { commitThreshold, commitIntervalMs } = this.#plan
-    if (this.resolved >= commitThreshold) return true
+    if (this.#resolved >= commitThreshold) return true
     return commitIntervalMs !== Infinity && performance.now() - this.#lastAt >= commitIntervalMs
   }
 
   soon(): void {
-    if (this.#plan.autoCommit && !this.#engine.lifecycle.stopping) this.#alarm.by(this.#lastAt + COMMIT_GAP_MS)
+    if (this.#plan.autoCommit && !this.#port.lifecycle.stopping) this.#alarm.by(this.#lastAt + COMMIT_GAP_MS)
   }
 
   /** Never rejects. A commit that is under way looks up the latest positions at each attempt, so none queues behind it. */
   async auto(): Promise<void> {
-    const engine = this.#engine
-    if (engine.lifecycle.stopping) return
+    if (this.#port.lifecycle.stopping) return
     if (this.#running > 0) return this.#alarm.by(performance.now() + COMMIT_GAP_MS)
     await this.now()
   }
 
   /** Commits all that is resolved. Never rejects. */
   async now(): Promise<void> {
-    const engine = this.#engine
     this.#restart()
     this.#running++
-    await engine.commits?.done(engine.ownership.partitions).catch((error: unknown) => {
-      if (!engine.cluster.signal.aborted) engine.commitFailed(error)
-    })
+    await this.#port.autoCommit()
     this.#running--
   }
 
@@ -97,17 +88,10 @@ export class Committer {
     return this.raw(toPartitionOffsets(flat))
   }
 
-  readonly uncommitted = (): Offsets => {
-    const offsets = Array.from(this.#engine.ownership.partitions).flatMap((owned) => {
-      const nextOffset = owned.progress.done?.offset
-      if (nextOffset === undefined || nextOffset === (this.#stored.get(owned) ?? owned.committed?.offset)) return []
-      return [{ topic: owned.topic, partition: owned.partition, nextOffset }]
-    })
-    return { topics: toTopicOffsets(offsets) }
-  }
+  readonly uncommitted = (): Offsets => ({ topics: toTopicOffsets(this.#port.uncommitted()) })
 
   #restart(): void {
-    this.resolved = 0
+    this.#resolved = 0
     this.#lastAt = performance.now()
   }
 }

@@ -54,7 +54,7 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
   }
   const setPaused = (paused: boolean, given: TopicChoice[] = []): void => {
     const choices = toChoices(given)
-    running().steering.setPaused(paused, choices)
+    running().pauseAndSeek.setPaused(paused, choices)
   }
 
   return {
@@ -101,7 +101,7 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
     async commitOffsets(given = []) {
       const offsets = toPartitionOffsets(given)
       const session = running()
-      if (!session.engine.ownership.assigned) await session.joined
+      if (session.consumer.stats().rebalances === 0) await session.joined
       await session.committer.raw(offsets)
     },
 
@@ -109,7 +109,7 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
       const partition = toPartition(target)
       const offset = toOffset(target.offset, EARLIEST)
       const place = offset === EARLIEST ? 'earliest' : offset === LATEST ? 'latest' : offset
-      translating(() => running().steering.seek(partition, place))
+      translating(() => running().pauseAndSeek.seek(partition, place))
     },
 
     describeGroup: () => link.describeGroup(groupId),
@@ -122,13 +122,13 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
 function clusterView(current: () => Session | undefined): Cluster {
   return {
     findTopicPartitionMetadata(topic) {
-      const partitions = current()?.engine.cluster.metadata.topic(topic)?.partitions ?? []
+      const partitions = current()?.port.cluster.metadata.topic(topic)?.partitions ?? []
       return partitions.map(({ leader, replicas }, partitionId) => {
         return { partitionErrorCode: 0, partitionId, leader, replicas: [...replicas] }
       })
     },
     async refreshMetadata() {
-      await current()?.engine.cluster.metadata.refresh().catch(rethrow)
+      await current()?.port.cluster.metadata.refresh().catch(rethrow)
     },
   }
 }

@@ -1,13 +1,13 @@
 import { sleep } from '../async.ts'
-import type { Portion, Reader } from '../consumer/feed.ts'
-import type { Partition } from '../consumer/partition.ts'
-import type { Slice } from '../consumer/slice.ts'
-import { Delivery, type DeliveryContext } from './delivery.ts'
+import type { OwnedPartition } from '../consumer/port.ts'
+import type { Call } from '../processing/tracing.ts'
+import type { JobSource, Worker } from '../processing/workers.ts'
+import { BatchJob, type BatchSetup } from './batch-job.ts'
 import { KafkaJSError } from './errors.ts'
 import { type RetryPlan, retryTimeMs, verdict } from './failures.ts'
 import type { Logger } from './types.ts'
 
-export interface DispatchContext extends DeliveryContext {
+export interface DispatchSetup extends BatchSetup {
   readonly retry: RetryPlan
   readonly logger: Logger
   crash(error: Error): void
@@ -16,94 +16,92 @@ export interface DispatchContext extends DeliveryContext {
 /** How long a batch of which nothing was resolved waits before it comes again. */
 const UNRESOLVED_WAIT_MS = 50
 
-/** Reads the engine's feed as kafkajs would: a batch at a time for each partition, and again from the first unresolved message. */
-export class Dispatcher implements Reader {
-  readonly isLoop = false
-  readonly #context: DispatchContext
-  readonly #deliveries = new Set<Delivery>()
-  readonly #resting = new Set<Partition>()
+/** Reads as kafkajs would: a batch at a time for each partition, and again from the first unresolved message. */
+export class Dispatcher implements JobSource<BatchJob> {
+  readonly #setup: DispatchSetup
+  readonly #backingOff = new Set<OwnedPartition>()
   /** How often the handler has thrown at the same offset. */
-  readonly #failures = new WeakMap<Partition, { offset: bigint | undefined; count: number }>()
-  #workers = 0
+  readonly #failures = new WeakMap<OwnedPartition, { offset: bigint | undefined; count: number }>()
+  readonly #failed = new WeakSet<BatchJob>()
 
-  constructor(context: DispatchContext) {
-    this.#context = context
+  constructor(setup: DispatchSetup) {
+    this.#setup = setup
   }
 
-  accepts(partition: Partition): boolean {
-    const { eachMessage, eachBatch } = this.#context.plan
-    return partition.holders === 0 && !this.#resting.has(partition) && Boolean(eachMessage || eachBatch)
+  accepts(partition: OwnedPartition): boolean {
+    const { eachMessage, eachBatch } = this.#setup.plan
+    return !partition.held && !this.#backingOff.has(partition) && Boolean(eachMessage || eachBatch)
   }
 
-  heldSince(): number {
-    return Array.from(this.#deliveries).reduce((earliest, { since }) => Math.min(earliest, since), Infinity)
+  take(): BatchJob | undefined {
+    const lease = this.#setup.port.lease()
+    return lease && new BatchJob(this.#setup, lease)
   }
 
-  wake(): void {
-    const { engine, plan } = this.#context
-    while (this.#workers < plan.concurrency) {
-      const portion = engine.feed.takeSlice()
-      if (!portion) return
-      this.#work(portion).catch(engine.fail)
-    }
+  prepare({ lease }: BatchJob): boolean {
+    const { plan, port } = this.#setup
+    return !plan.eachMessage || (port.isOpen() && lease.next() !== undefined)
   }
 
-  async #work({ partition, slices }: Portion): Promise<void> {
-    const { engine, committer, plan } = this.#context
-    const { feed } = engine
-    const delivery = new Delivery(this.#context, partition, slices[0] as Slice)
-    this.#workers++
-    this.#deliveries.add(delivery)
-    try {
-      await delivery.run()
-      if (delivery.slice.doneCount === 0 && !delivery.slice.stale && partition.flowing) this.#fetchAgain(partition)
-    } catch (thrown) {
-      this.#failed(partition, thrown)
-    }
-    this.#deliveries.delete(delivery)
-    feed.release(partition)
-    if (plan.autoCommit && committer.due) await committer.now()
-    else committer.soon()
-    if (feed.pacer.due()) await feed.pacer.turn
-    this.#workers--
-    feed.wake()
+  call(job: BatchJob, worker: Worker): unknown {
+    return job.call(worker)
   }
 
-  /** The handler may be waiting for a fuller batch. */
-  #fetchAgain(partition: Partition): void {
-    partition.backlog.rewind()
-    this.#rest(partition, UNRESOLVED_WAIT_MS)
+  describe(job: BatchJob): Call {
+    return job.describe(this.#retryCount(job.lease.partition) + 1)
   }
 
-  #failed(partition: Partition, thrown: unknown): void {
-    const { plan, logger, retry } = this.#context
-    const offset = partition.progress.done?.offset
+  done(job: BatchJob): BatchJob | undefined | Promise<BatchJob | undefined> {
+    const { plan, committer } = this.#setup
+    const next = plan.eachMessage ? job : undefined
+    job.handlerReturned()
+    if (!next) this.drop(job)
+    return plan.autoCommit && committer.due ? committer.now().then(() => next) : next
+  }
+
+  drop(job: BatchJob): void {
+    const { doneCount, voided, partition } = job.lease
+    const failed = this.#failed.has(job)
+    job.end(failed)
+    this.#setup.committer.soon()
+    if (failed || doneCount > 0 || voided || !partition.flowing) return
+    // The handler may be waiting for a fuller batch.
+    partition.refetch()
+    this.#backOff(partition, UNRESOLVED_WAIT_MS)
+  }
+
+  failed(job: BatchJob, thrown: unknown): 'drop' {
+    const { plan, logger, retry } = this.#setup
+    const { partition } = job.lease
+    const offset = partition.done
+    this.#failed.add(job)
     if (!(thrown instanceof KafkaJSError)) {
       const where = { topic: partition.topic, partition: partition.partition, offset: offset?.toString() }
       const stack = thrown instanceof Error ? thrown.stack : undefined
-      logger.error(`Error when calling ${plan.eachMessage ? 'eachMessage' : 'eachBatch'}`, {
-        ...where,
-        stack,
-        error: thrown,
-      })
+      const handler = plan.eachMessage ? 'eachMessage' : 'eachBatch'
+      logger.error(`Error when calling ${handler}`, { ...where, stack, error: thrown })
     }
     // The partition's next owner gets the message.
-    if (partition.phase !== 'owned') return
-    const earlier = this.#failures.get(partition)
-    const retryCount = earlier && earlier.offset === offset ? earlier.count : 0
+    if (partition.phase !== 'owned') return 'drop'
+    const retryCount = this.#retryCount(partition)
     this.#failures.set(partition, { offset, count: retryCount + 1 })
     const fatal = verdict(thrown, retry, retryCount)
-    if (fatal) this.#context.crash(fatal)
-    else this.#rest(partition, retryTimeMs(retry, retryCount))
+    if (fatal) this.#setup.crash(fatal)
+    else this.#backOff(partition, retryTimeMs(retry, retryCount))
+    return 'drop'
   }
 
-  #rest(partition: Partition, ms: number): void {
-    const { cluster, feed } = this.#context.engine
+  #retryCount(partition: OwnedPartition): number {
+    const earlier = this.#failures.get(partition)
+    return earlier && earlier.offset === partition.done ? earlier.count : 0
+  }
+
+  #backOff(partition: OwnedPartition, ms: number): void {
     const resume = (): void => {
-      this.#resting.delete(partition)
-      feed.offer(partition)
+      this.#backingOff.delete(partition)
+      partition.readable()
     }
-    this.#resting.add(partition)
-    sleep(ms, cluster.signal).then(resume, () => {})
+    this.#backingOff.add(partition)
+    sleep(ms, this.#setup.port.cluster.signal).then(resume, () => {})
   }
 }

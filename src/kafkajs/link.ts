@@ -1,4 +1,4 @@
-import { withinTimeout } from '../admin/lag.ts'
+import { withinTimeout } from '../client/client.ts'
 import { sleep } from '../async.ts'
 import { Cluster, type ClusterObserver, type ClusterOptions, Coordinator } from '../cluster/index.ts'
 import { quote } from '../errors.ts'

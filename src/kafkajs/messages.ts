@@ -1,5 +1,4 @@
-import type { Partition } from '../consumer/partition.ts'
-import type { Slice } from '../consumer/slice.ts'
+import type { OwnedLease } from '../consumer/port.ts'
 import type { ConsumerRecord, Header } from '../protocol/records/index.ts'
 import type { IBatchProcessEvent } from './event-types.ts'
 import type { Batch, IHeaders, KafkaMessage } from './types.ts'
@@ -22,25 +21,25 @@ class Digits {
   }
 }
 
-/** Gives a slice's records in kafkajs's form. */
+/** Gives a lease's records in kafkajs's form. */
 export class Messages {
-  readonly #records: ConsumerRecord[]
+  readonly #slice: OwnedLease['slice']
   /** Set if the offsets follow each other and fit a number, which spares printing a bigint for each. */
   readonly #firstOffset: number | undefined
   readonly #offsets = new Digits()
   #timestamp = NaN
   #timestampText = ''
 
-  constructor(slice: Slice) {
-    this.#records = slice.records as ConsumerRecord[]
-    const { length } = slice.records
+  constructor({ slice }: OwnedLease) {
+    this.#slice = slice
+    const length = slice.size
     const first = Number(slice.offsetAt(0))
     const last = Number(slice.offsetAt(length - 1))
     this.#firstOffset = Number.isSafeInteger(last) && last - first === length - 1 ? first : undefined
   }
 
   at(index: number): KafkaMessage {
-    const { offset, timestamp, key, value, headers } = this.#records[index] as ConsumerRecord
+    const { offset, timestamp, key, value, headers } = this.#slice.record(index) as ConsumerRecord
     if (timestamp !== this.#timestamp) {
       this.#timestamp = timestamp
       this.#timestampText = String(timestamp)
@@ -59,7 +58,7 @@ export class Messages {
   }
 
   all(): KafkaMessage[] {
-    return this.#records.map((_, index) => this.at(index))
+    return this.#slice.records().map((_, index) => this.at(index))
   }
 }
 
@@ -78,17 +77,16 @@ function headersOf(list: readonly Header[]): IHeaders {
 }
 
 /** The last offset covers the transaction markers after the last message, so that the lag reaches zero. */
-export function summaryOf({ topic, partition, cursor }: Partition, slice: Slice): IBatchProcessEvent {
+export function summaryOf({ partition: { topic, partition, highWatermark }, slice }: OwnedLease): IBatchProcessEvent {
   const first = slice.offsetAt(0)
   const last = slice.end.offset - 1n
-  const { highWatermark } = cursor
   return {
     topic,
     partition,
     highWatermark: highWatermark.toString(),
     offsetLag: (highWatermark - 1n - last).toString(),
     offsetLagLow: (highWatermark - 1n - first).toString(),
-    batchSize: slice.records.length,
+    batchSize: slice.size,
     firstOffset: first.toString(),
     lastOffset: last.toString(),
   }

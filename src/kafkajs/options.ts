@@ -3,7 +3,7 @@
 import { MAX_DELAY_MS } from '../async.ts'
 import { type Check, callable, integer, milliseconds, must, waitMs } from '../client/checks.ts'
 import type { ClusterOptions } from '../cluster/index.ts'
-import { concurrency } from '../consumer/run-options.ts'
+import { concurrency } from '../processing/options.ts'
 import type { ConsumerOptions } from '../consumer/types.ts'
 import { invalidOption } from '../errors.ts'
 import type { RetryPlan } from './failures.ts'

@@ -1,8 +1,7 @@
 import { deferred } from '../async.ts'
 import { Consumer } from '../consumer/consumer.ts'
-import type { Engine } from '../consumer/engine.ts'
+import { type ConsumerPort, portOf } from '../consumer/port.ts'
 import type { ConsumerOptions } from '../consumer/types.ts'
-import { describeGroup } from '../group/index.ts'
 import type { TopicSelection } from '../processing/topics.ts'
 import { assignmentOf } from './assigners.ts'
 import { Committer, toTopicOffsets } from './committer.ts'
@@ -10,7 +9,7 @@ import { Dispatcher } from './dispatcher.ts'
 import { EVENTS, type Events } from './events.ts'
 import { type RetryPlan, translate } from './failures.ts'
 import type { RunPlan } from './options.ts'
-import { Steering } from './steering.ts'
+import { PauseAndSeek } from './pause-and-seek.ts'
 import type { Logger } from './types.ts'
 
 export interface Subscribed extends TopicSelection {
@@ -29,9 +28,9 @@ export interface SessionSetup {
 /** One native consumer, from `run` to a stop or a crash. */
 export class Session {
   readonly consumer: Consumer
-  readonly engine: Engine
+  readonly port: ConsumerPort
   readonly committer: Committer
-  readonly steering: Steering
+  readonly pauseAndSeek: PauseAndSeek
   /** Resolves at the first assignment, or at the end if there is none. */
   readonly joined: Promise<void>
   /** Resolves once the consumer has closed, with the error if it crashed. */
@@ -41,13 +40,13 @@ export class Session {
     const { options, subscriptions, retry, events, logger } = setup
     const topics = subscriptions.flatMap(({ names, patterns }) => [...names, ...patterns])
     const consumer = new Consumer({ ...options, topics, autoCommit: plan.autoCommit })
-    const engine = Consumer.engineOf(consumer as Consumer<unknown, unknown>)
-    const committer = new Committer(consumer, engine, plan)
-    const steering = new Steering(consumer, engine, committer)
+    const port = portOf(consumer)
+    const committer = new Committer(consumer, port, plan)
+    const pauseAndSeek = new PauseAndSeek(consumer, port, committer)
     this.consumer = consumer
-    this.engine = engine
+    this.port = port
     this.committer = committer
-    this.steering = steering
+    this.pauseAndSeek = pauseAndSeek
 
     let crashedWith: Error | undefined
     const crash = (error: Error): void => {
@@ -55,31 +54,31 @@ export class Session {
       consumer.stop()
     }
     this.ended = consumer.closed.then(
-      () => crashedWith ?? (engine.lifecycle.error && translate(engine.lifecycle.error)),
+      () => crashedWith ?? (port.lifecycle.error && translate(port.lifecycle.error)),
     )
     const assigned = deferred()
     this.joined = Promise.race([assigned.promise, consumer.closed])
     this.#relayEvents(setup)
     consumer.on('assigned', () => assigned.resolve())
 
-    engine.intake.starts.fromOf = (topic) => {
+    port.setFromByTopic((topic) => {
       const last = subscriptions.findLast(({ names, patterns }) => {
         return names.includes(topic) || patterns.some((pattern) => pattern.test(topic))
       })
       return last?.fromBeginning ? 'earliest' : 'latest'
-    }
-    engine.beginReading(new Dispatcher({ engine, plan, events, committer, steering, retry, logger, crash }))
+    })
+    port.read(new Dispatcher({ port, plan, events, committer, pauseAndSeek, retry, logger, crash }), plan.concurrency)
     // kafkajs says so at every start, and health checks learn from it that a restart has worked. A failure is the crash.
-    engine.cluster.connect().then(
+    port.cluster.connect().then(
       () => events.emit(EVENTS.CONNECT),
       () => {},
     )
   }
 
   #relayEvents({ groupId, events, logger }: SessionSetup): void {
-    const { consumer, engine } = this
+    const { consumer, port } = this
     const membership = (): { groupId: string; memberId: string; groupGenerationId: number } => {
-      const { memberId = '', generation = -1 } = engine.member?.info ?? {}
+      const { memberId = '', generation = -1 } = port.member() ?? {}
       return { groupId, memberId, groupGenerationId: generation }
     }
     let joinStartedAt: number | undefined = Date.now()
@@ -90,7 +89,7 @@ export class Session {
     })
     consumer.on('assigned', ({ assignment, assignor }) => {
       const { memberId } = membership()
-      const leaderId = engine.member?.info.leaderId ?? ''
+      const leaderId = port.member()?.leaderId ?? ''
       const joined = {
         groupId,
         memberId,
@@ -122,14 +121,12 @@ export class Session {
 
   /** The member drops topics that it did not ask for, so only the coordinator has the whole assignment. */
   async #reportStrayTopics(groupId: string, events: Events): Promise<void> {
-    const { coordinator, cluster, member, intake } = this.engine
-    if (!coordinator || !member) return
-    const { memberId, generation: generationId } = member.info
-    const { members } = await describeGroup(coordinator, groupId, cluster.signal)
+    const { memberId = '', generation: generationId = -1 } = this.port.member() ?? {}
+    const { members = [] } = (await this.port.describeGroup()) ?? {}
     const assignedTopics = Object.keys(
       assignmentOf(members.find((each) => each.memberId === memberId)?.assignment ?? []),
     )
-    const topicsSubscribed = [...intake.subscription.topics]
+    const topicsSubscribed = [...this.port.subscription.topics]
     const topicsNotSubscribed = assignedTopics.filter((topic) => !topicsSubscribed.includes(topic))
     if (topicsNotSubscribed.length === 0) return
     const topics = { assignedTopics, topicsSubscribed, topicsNotSubscribed }

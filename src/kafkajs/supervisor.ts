@@ -34,7 +34,7 @@ export class Supervisor {
     this.#stopped = stopped
     const over = stopped.then((error) => error && this.#crashed(error, plan, turn))
     await session.joined
-    if (session.engine.lifecycle.isClosed) await over
+    if (session.port.lifecycle.isClosed) await over
   }
 
   async stop(): Promise<void> {

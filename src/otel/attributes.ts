@@ -1,5 +1,5 @@
 import type { Attributes } from '@opentelemetry/api'
-import type { AnyRecord } from '../consumer/types.ts'
+import type { AnyRecord } from '../processing/types.ts'
 import { OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 

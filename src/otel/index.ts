@@ -9,7 +9,7 @@ import {
 } from '@opentelemetry/api'
 import { fields, must } from '../client/checks.ts'
 import type { Consumer } from '../consumer/consumer.ts'
-import type { CommonEvents } from '../consumer/types.ts'
+import type { CommonEvents } from '../processing/types.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
 import { type Tracer, tracingOf } from '../processing/tracing.ts'
 import type { ShareConsumer } from '../share/share-consumer.ts'

@@ -1,5 +1,5 @@
 import { type Attributes, type Meter, type ObservableResult, ValueType } from '@opentelemetry/api'
-import type { PartitionLag } from '../admin/lag.ts'
+import type { PartitionLag } from '../fetch/index.ts'
 import { Alarm, deferred } from '../async.ts'
 import type { Consumer } from '../consumer/consumer.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'

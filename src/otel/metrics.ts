@@ -1,5 +1,5 @@
 import { type Attributes, type Counter, type Histogram, type Meter, ValueType } from '@opentelemetry/api'
-import type { AnyRecord, CommonEvents } from '../consumer/types.ts'
+import type { AnyRecord, CommonEvents } from '../processing/types.ts'
 import type { Delivery } from '../processing/tracing.ts'
 import { destination, errorType, operation } from './attributes.ts'
 

@@ -7,7 +7,7 @@ import {
   type TextMapGetter,
   trace,
 } from '@opentelemetry/api'
-import type { AnyRecord } from '../consumer/types.ts'
+import type { AnyRecord } from '../processing/types.ts'
 import { header } from '../processing/header.ts'
 
 /** Version 00 has exactly four fields, a later one may have more, and ff is forbidden. */

@@ -9,7 +9,7 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api'
-import type { AnyRecord } from '../consumer/types.ts'
+import type { AnyRecord } from '../processing/types.ts'
 import { messageOf } from '../errors.ts'
 import type { Delivery } from '../processing/tracing.ts'
 import { destination, errorType, message, TOPIC } from './attributes.ts'

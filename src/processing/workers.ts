@@ -10,7 +10,7 @@ export interface JobSource<Job> {
   take(): Job | undefined
   /** False drops the job. For work of the application's that comes before its handler, such as a deserializer. */
   prepare?(job: Job): boolean | Promise<boolean>
-  call(job: Job): unknown
+  call(job: Job, worker: Worker): unknown
   /** Asked only while deliveries are traced. */
   describe(job: Job): Call
   failed(job: Job, error: unknown, worker: Worker): AfterFailure | Promise<AfterFailure>
@@ -21,20 +21,17 @@ export interface JobSource<Job> {
 }
 
 export interface Worker {
+  /** When the application was last called or showed that it is alive, or Infinity while it is not at work. */
+  since: number
   /** Waits without using up a slot, so that other jobs go on. Ends early, with false, once `wanted` is false. */
   backOff(ms: number, wanted: () => boolean): Promise<boolean>
-}
-
-interface Running extends Worker {
-  /** When the application was last called, or Infinity while it is not at work. */
-  since: number
 }
 
 /** The worker loop: calls handlers, at most `concurrency` at once, traced, timed and paced. */
 export class Workers<Job> {
   readonly #processing: Processing
   readonly #source: JobSource<Job>
-  readonly #running = new Set<Running>()
+  readonly #running = new Set<Worker>()
   readonly #wantSlot: (() => void)[] = []
   /** Workers that back off, as what wakes each and whether it still has a reason to wait. */
   readonly #sleepers = new Map<() => void, () => boolean>()
@@ -94,7 +91,7 @@ export class Workers<Job> {
   async #work(first: Job): Promise<void> {
     const source = this.#source
     const { pacer, tracing } = this.#processing
-    const worker: Running = { since: 0, backOff: (ms, wanted) => this.#backOff(worker, ms, wanted) }
+    const worker: Worker = { since: 0, backOff: (ms, wanted) => this.#backOff(worker, ms, wanted) }
     this.#running.add(worker)
     let job: Job | undefined = first
     try {
@@ -103,7 +100,7 @@ export class Workers<Job> {
         const ready = source.prepare === undefined || source.prepare(job)
         if (ready !== true && !(await ready)) break
         try {
-          const result = tracing.on ? this.#trace(job) : source.call(job)
+          const result = tracing.on ? this.#trace(job, worker) : source.call(job, worker)
           if (isThenable(result)) await result
         } catch (error) {
           worker.since = performance.now()
@@ -125,11 +122,11 @@ export class Workers<Job> {
     }
   }
 
-  #trace(job: Job): unknown {
-    return this.#processing.tracing.call(this.#source.describe(job), () => this.#source.call(job))
+  #trace(job: Job, worker: Worker): unknown {
+    return this.#processing.tracing.call(this.#source.describe(job), () => this.#source.call(job, worker))
   }
 
-  async #backOff(worker: Running, ms: number, wanted: () => boolean): Promise<boolean> {
+  async #backOff(worker: Worker, ms: number, wanted: () => boolean): Promise<boolean> {
     if (!wanted()) return false
     worker.since = Infinity
     this.#freeSlots++

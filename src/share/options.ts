@@ -1,6 +1,6 @@
 import { type Check, callable, fields, integer, oneOf, text } from '../client/checks.ts'
 import { commonChecks, hints } from '../consumer/options.ts'
-import { concurrency } from '../consumer/run-options.ts'
+import { concurrency } from '../consumer/delivery/run-options.ts'
 import { invalidOption } from '../errors.ts'
 import { setGroupConfig } from './commands.ts'
 import type { AnyShareOptions, ShareRunOptions } from './types.ts'

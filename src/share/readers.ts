@@ -1,5 +1,5 @@
 import { isThenable } from '../async.ts'
-import { overlappingRead } from '../consumer/loop.ts'
+import { overlappingRead } from '../consumer/delivery/loop.ts'
 import { Pacer } from '../processing/pacer.ts'
 import type { ShareEngine } from './engine.ts'
 import { type Ticket, TicketContext } from './ticket.ts'

@@ -1,3 +1,4 @@
+import { portOf } from '../../src/consumer/port.ts'
 import { setImmediate } from 'node:timers/promises'
 import { Consumer } from 'odradek'
 import { describe, expect } from 'vitest'
@@ -44,14 +45,14 @@ describe('with a pool', () => {
     'memory is used again, but only once its records are done (%i a poll)',
     async (max, { scope }) => {
       const consumer = await open(scope)
-      Consumer.engineOf(consumer).reuseResponses()
+      portOf(consumer).reuseResponses()
       expect(await readAll(consumer, max)).toBeLessThan(consumer.stats().fetchedBytes * 0.75)
     },
   )
 
   test('records in hand outlast a seek and a pause', async ({ scope }) => {
     const consumer = await open(scope)
-    Consumer.engineOf(consumer).reuseResponses()
+    portOf(consumer).reuseResponses()
     await readAll(consumer, 300, (polls) => {
       const tp = { topic: 't', partition: polls % PARTITIONS }
       if (consumer.isClosed) return

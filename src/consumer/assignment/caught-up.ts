@@ -1,0 +1,47 @@
+import { backoffMs, deferred, sleep, unlessAborted } from '../../async.ts'
+import type { OffsetFinder } from '../../fetch/index.ts'
+import type { Processing } from '../../processing/processing.ts'
+import type { Partition } from '../partition/partition.ts'
+import { hasFinalAssignment, type Membership } from './final-assignment.ts'
+
+interface Parts extends Membership {
+  processing: Processing
+  finder: OffsetFinder
+}
+
+/** Resolves when all that the owned partitions held at the call is done. A partition that moves away stops counting. */
+export async function caughtUp(parts: Parts): Promise<void> {
+  const { processing, assignment, finder } = parts
+  const { lifecycle } = processing
+  await lifecycle.connect()
+  const explained = (error: unknown): never => {
+    throw lifecycle.error ?? error
+  }
+  await untilFinalAssignment(parts).catch(explained)
+  const partitions = [...assignment.partitions]
+  const ends = await Promise.all(partitions.map((partition) => finder.find(partition, 'latest'))).catch(explained)
+  const behind = new Map(partitions.map((partition, index) => [partition, ends[index] ?? 0n]))
+  const reached = deferred()
+  const check = (partition: Partition): void => {
+    const end = behind.get(partition) ?? 0n
+    const moved = partition.phase === 'released' && !lifecycle.stopping
+    if (moved || end === 0n || (partition.done ?? -1n) >= end) behind.delete(partition)
+    if (behind.size === 0) reached.resolve()
+  }
+  const off = assignment.onProgress(check)
+  partitions.forEach(check)
+  if (behind.size > 0) await lifecycle.unlessAbandoned(reached.promise)
+  off()
+  if (behind.size > 0 || (lifecycle.stopping && partitions.length === 0)) throw lifecycle.whyClosed
+  // After an eager rebalance or a loss, the same partitions come back as new ones.
+  if (!lifecycle.stopping && partitions.some(({ phase }) => phase === 'released')) await caughtUp(parts)
+}
+
+async function untilFinalAssignment(parts: Parts): Promise<void> {
+  const { lifecycle, subscription, cluster } = parts.processing
+  for (let attempt = 0; ; attempt++) {
+    await unlessAborted(parts.rebalance.stable(), lifecycle.stopSignal)
+    if (lifecycle.stopping || (await hasFinalAssignment(parts, subscription.topics))) return
+    await sleep(backoffMs(attempt), cluster.signal)
+  }
+}

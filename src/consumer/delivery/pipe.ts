@@ -1,0 +1,47 @@
+import type { Writable } from 'node:stream'
+import { finished } from 'node:stream/promises'
+import { invalidOption, messageOf, OdradekError } from '../../errors.ts'
+import type { AnyRecord } from '../../processing/types.ts'
+import { ByKey } from './by-key.ts'
+import { HandlerJobs } from './handler-jobs.ts'
+import { type RunParts, startWorkers } from './run.ts'
+import { retryPlan } from './run-options.ts'
+
+/** Writes records in order, with as many writes open as the stream buffers. A record is done when its write calls back. */
+export async function pipe({ processing, fetcher, queue }: RunParts, writable: Writable): Promise<void> {
+  if (typeof writable?.write !== 'function' || !writable.writableObjectMode) {
+    throw invalidOption('writable', 'must be a Node stream in object mode, as it is given records')
+  }
+  const { lifecycle } = processing
+  const concurrency = Math.max(1, writable.writableHighWaterMark)
+  const openWrites = new Set<(error: unknown) => void>()
+  const write = (record: AnyRecord): Promise<void> => {
+    return new Promise((resolve, reject) => {
+      openWrites.add(reject)
+      writable.write(record, (error) => {
+        openWrites.delete(reject)
+        if (error) reject(error)
+        else resolve()
+      })
+    })
+  }
+  const scheduler = new ByKey(queue, false, concurrency, fetcher.budget.maxBytes)
+  // A broken stream refuses every record, so skipping or dead-lettering would throw the whole topic away.
+  const plan = { handler: write, batches: false, scheduler, retry: retryPlan({ attempts: 1 }), mayGiveUp: false }
+  startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
+
+  const ended = finished(writable, { readable: false })
+  ended.then(lifecycle.stop, (cause: unknown) => {
+    // A destroyed stream may never call back.
+    for (const reject of openWrites) reject(cause)
+    lifecycle.fail(new OdradekError('HANDLER_FAILED', `The stream failed: ${messageOf(cause)}`, { cause }))
+  })
+  await lifecycle.closed
+  if (lifecycle.error) {
+    writable.destroy(lifecycle.error)
+    throw lifecycle.error
+  }
+  // After the deadline of close(), the stream is still busy with a write that may never end.
+  if (openWrites.size > 0) writable.destroy()
+  else await (writable.end(), ended)
+}

@@ -1,0 +1,239 @@
+import { abandonedError } from '../../client/lifecycle.ts'
+import { Alarm, type Deferred, deferred } from '../../async.ts'
+import type { Fetcher } from '../../fetch/index.ts'
+import type { Member } from '../../group/index.ts'
+import { overlappingRead, type Processing } from '../../processing/processing.ts'
+import type { Partition, PartitionLease } from '../partition/partition.ts'
+import { BadRecords } from './bad-records.ts'
+import { type FillPlan, NEXT_SLICE } from './fill.ts'
+
+/** A slow reader of single records moves on after this long, so that no partition waits for a whole slice of another. */
+export const PARTITION_TURN_MS = 100
+
+/** One of the ways to read. */
+export interface Reader {
+  /** Whether its records go to a loop body, which hooks must not overlap, and are done in order. */
+  readonly isLoop: boolean
+  /** Whether another reader may take its place. */
+  readonly replaceable?: boolean
+  /** Whether it could take more records of this partition now. */
+  accepts(partition: Partition): boolean
+  /** There may be something to take, or a reason to stop. Always called from a microtask of its own. */
+  wake(): void
+  /** When the oldest record that the application is still working on was handed out, or Infinity. */
+  busySince(): number
+}
+
+/** Leases the records of all partitions to the one reader, in turn, and knows which partitions are held. */
+export class ReadyQueue {
+  /** Readers add to these. */
+  readonly counts = { records: 0, retries: 0 }
+  readonly #processing: Processing
+  readonly #fetcher: Fetcher
+  readonly #member: Member | undefined
+  readonly #badRecords: BadRecords
+  /** Partitions that may have something, in the order of their turn. */
+  readonly #ready = new Set<Partition>()
+  /** Partitions with holders, released ones included, and whoever waits for each to be free. */
+  readonly #held = new Map<Partition, Deferred<void> | undefined>()
+  /** When a filling batch got its first record. The queue itself is the key for a fill across partitions. */
+  readonly #fillingSince = new Map<Partition | ReadyQueue, number>()
+  readonly #alarm = new Alarm(() => this.flush())
+  #reader: Reader | undefined
+  #hooks = 0
+  #wakeQueued = false
+
+  constructor(processing: Processing, fetcher: Fetcher, member: Member | undefined) {
+    this.#processing = processing
+    this.#fetcher = fetcher
+    this.#member = member
+    this.#badRecords = new BadRecords(processing.failures)
+    processing.lifecycle.on('stop', () => this.wake())
+    processing.lifecycle.on('abandon', () => {
+      for (const partition of this.held) partition.abortHandlers(abandonedError())
+      this.wake()
+    })
+    processing.lifecycle.on('dispose', () => this.#alarm.clear())
+  }
+
+  get reader(): Reader | undefined {
+    return this.#reader
+  }
+
+  get held(): Partition[] {
+    return [...this.#held.keys()]
+  }
+
+  /** Whether anything may be handed out now. */
+  get open(): boolean {
+    const { pacer, lifecycle } = this.#processing
+    return this.#hooks === 0 && this.#member?.checkSession(pacer.now) !== false && !lifecycle.stopping
+  }
+
+  /** When the oldest record that the application is still working on was given to it, or Infinity. */
+  busySince(): number {
+    return Math.min(this.#reader?.busySince() ?? Infinity, this.#badRecords.busySince())
+  }
+
+  /** Makes `reader` the one reader and connects, or throws. */
+  attach(reader: Reader): void {
+    const { lifecycle, subscription } = this.#processing
+    if (this.#reader && !(this.#reader.replaceable && this.#held.size === 0)) throw overlappingRead(lifecycle)
+    this.#reader = reader
+    // The read ends with the same error.
+    lifecycle.connect().catch(() => {})
+    subscription.warnIfEmpty()
+    this.wake()
+  }
+
+  offer(partition: Partition): void {
+    if (partition.flowing) this.#ready.add(partition)
+    else {
+      this.#ready.delete(partition)
+      this.#fillingSince.delete(partition)
+    }
+    this.wake()
+  }
+
+  hold(partition: Partition): void {
+    this.#held.set(partition, undefined)
+  }
+
+  /** Gives the partition its next turn. A holder that has let go takes more by itself, so the reader is not woken. */
+  progressed(partition: Partition): void {
+    if (partition.flowing) this.#ready.add(partition)
+    if (partition.held) return
+    this.#held.get(partition)?.resolve()
+    this.#held.delete(partition)
+  }
+
+  /** The reader is never entered from inside the call that changed something, but it looks up before its next record. */
+  wake(): void {
+    this.#processing.pacer.countdown = 0
+    if (this.#wakeQueued) return
+    this.#wakeQueued = true
+    void Promise.resolve().then(this.#wakeReader)
+  }
+
+  /** Their time is up or the budget is full, so filling batches must go as they are. */
+  flush(): void {
+    for (const filling of this.#fillingSince.keys()) if (!(filling instanceof ReadyQueue)) this.#ready.add(filling)
+    if (this.#fillingSince.size > 0) this.wake()
+  }
+
+  /** Resolves when the application has let go of these partitions, or of all. They must have stopped flowing. */
+  untilFree(partitions: readonly Partition[] = this.held): Promise<void> {
+    const frees = partitions.flatMap((partition) => {
+      if (!partition.held) return []
+      const free = this.#held.get(partition) ?? deferred()
+      this.#held.set(partition, free)
+      return free.promise
+    })
+    return this.#processing.lifecycle.unlessAbandoned(Promise.all(frees))
+  }
+
+  /** Runs `hook` while no loop body does. */
+  async betweenBodies(hook: () => Promise<void>): Promise<void> {
+    if (this.#reader?.isLoop === false) return hook()
+    this.#hooks++
+    this.#processing.pacer.countdown = 0
+    try {
+      await this.untilFree()
+      await hook()
+    } finally {
+      this.#hooks--
+      this.wake()
+    }
+  }
+
+  /** Records of the next partition that has enough of them. With no fill, as many as were decoded together. */
+  takeOne(fill: FillPlan = NEXT_SLICE): PartitionLease | undefined {
+    if (!this.open) return undefined
+    for (const partition of this.#ready) {
+      const count = this.#prepare(partition, fill, 0)
+      this.#ready.delete(partition)
+      if (count === 0) continue
+      const { cutShort, head } = partition.buffer
+      if (count < fill.minRecords && !cutShort && this.#mayWait(partition, fill)) continue
+      this.#fillingSince.delete(partition)
+      return this.#lease(partition, Math.min(count, fill.maxRecords, (fill === NEXT_SLICE && head?.size) || count))
+    }
+    this.#fetcher.setWaiting(true)
+    return undefined
+  }
+
+  /** Records of any partitions, once there are enough in all, or however few if `now`. */
+  takeAny(fill: FillPlan, now: boolean): PartitionLease[] | undefined {
+    if (!this.open) return undefined
+    const counts = new Map<Partition, number>()
+    let total = 0
+    let bytes = 0
+    let cutShort = false
+    for (const partition of this.#ready) {
+      const count = Math.min(this.#prepare(partition, fill, total), fill.maxRecords - total)
+      if (count === 0) {
+        this.#ready.delete(partition)
+        continue
+      }
+      counts.set(partition, count)
+      total += count
+      bytes += partition.buffer.bytes
+      cutShort ||= fill.minRecords > 1 && partition.buffer.cutShort
+      if (total >= fill.wantRecords || (total >= fill.minRecords && bytes >= fill.wantBytes)) break
+    }
+    if (total === 0) this.#fillingSince.delete(this)
+    if (total === 0 || (total < fill.minRecords && !now && !cutShort && this.#mayWait(this, fill))) {
+      this.#fetcher.setWaiting(true)
+      return undefined
+    }
+    this.#fillingSince.delete(this)
+    // A deserializer may have stopped, paused or sought since they were counted.
+    const leases = [...counts].flatMap(([partition, count]) => {
+      const left = partition.flowing ? Math.min(count, partition.buffer.fill(0, 0)) : 0
+      return left > 0 ? this.#lease(partition, left) : []
+    })
+    return leases.length > 0 ? leases : undefined
+  }
+
+  readonly #wakeReader = (): void => {
+    this.#wakeQueued = false
+    try {
+      this.#reader?.wake()
+    } catch (error) {
+      this.#processing.lifecycle.fail(error)
+    }
+  }
+
+  /** Deals with whatever stands before the partition's next record, and gives how many records can be taken. */
+  #prepare(partition: Partition, fill: FillPlan, gathered: number): number {
+    if (!partition.flowing || !this.#reader?.accepts(partition)) return 0
+    const { buffer, cursor } = partition
+    const { budget } = this.#fetcher
+    const { lifecycle } = this.#processing
+    // Past the minimum, gathering must leave room for fetching. Below it, only the budget stops it.
+    buffer.fill(fill.minRecords - gathered, buffer.bytes + budget.maxBytes - budget.decodedBytes)
+    const count = buffer.fill(fill.wantRecords - gathered, fill.wantBytes)
+    partition.passEmpty()
+    if (!partition.flowing || count > 0) return partition.flowing ? count : 0
+    if (buffer.head?.failure) this.#badRecords.giveUp(partition, buffer.head).catch(lifecycle.fail)
+    else if (!buffer.head && cursor.error && !cursor.hasChunks && !partition.held) lifecycle.fail(cursor.error)
+    return 0
+  }
+
+  #lease(partition: Partition, count: number): PartitionLease {
+    this.#ready.delete(partition)
+    this.#fetcher.setWaiting(false)
+    return partition.lease(count)
+  }
+
+  #mayWait(filling: Partition | ReadyQueue, fill: FillPlan): boolean {
+    const { budget } = this.#fetcher
+    if (budget.exhausted || budget.decodedBytes >= budget.maxBytes) return false
+    const now = performance.now()
+    const since = this.#fillingSince.get(filling) ?? now
+    this.#fillingSince.set(filling, since)
+    if (now >= since + fill.maxWaitMs) return false
+    this.#alarm.by(since + fill.maxWaitMs)
+    return true
+  }
+}

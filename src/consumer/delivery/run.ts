@@ -1,0 +1,55 @@
+import type { Fetcher } from '../../fetch/index.ts'
+import type { Processing } from '../../processing/processing.ts'
+import { type JobSource, Workers } from '../../processing/workers.ts'
+import type { Partition } from '../partition/partition.ts'
+import type { RunOptions } from '../types.ts'
+import { ByKey } from './by-key.ts'
+import { ByPartition } from './by-partition.ts'
+import { planFill } from './fill.ts'
+import { HandlerJobs, type RunPlan } from './handler-jobs.ts'
+import type { ReadyQueue } from './ready-queue.ts'
+import { checkRunOptions, retryPlan } from './run-options.ts'
+
+export interface RunParts {
+  processing: Processing
+  fetcher: Fetcher
+  queue: ReadyQueue
+  assignment: { keepRaw(): void }
+}
+
+export async function run(parts: RunParts, options: RunOptions<unknown, unknown>): Promise<void> {
+  checkRunOptions(options)
+  const { processing, fetcher, queue, assignment } = parts
+  const { eachRecord, eachBatch, concurrency = 1, ordering = 'partition' } = options
+  const { maxBytes } = fetcher.budget
+  const scheduler =
+    ordering === 'partition'
+      ? new ByPartition(queue, processing.pacer, eachBatch && planFill(options, maxBytes))
+      : new ByKey(queue, ordering === 'key', concurrency, maxBytes)
+  const handler = (eachBatch ?? eachRecord) as RunPlan['handler']
+  const plan = { handler, batches: !eachRecord, scheduler, retry: retryPlan(options.retry), mayGiveUp: true }
+  startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
+  if (ordering === 'key') assignment.keepRaw()
+  await processing.lifecycle.outcome()
+}
+
+interface PartitionJobs<J> extends JobSource<J> {
+  /** Whether it could take more records of this partition now. */
+  accepts(partition: Partition): boolean
+  wake?(): void
+}
+
+/** Makes the worker loop the consumer's reader. */
+export function startWorkers<J>(processing: Processing, queue: ReadyQueue, jobs: PartitionJobs<J>, concurrency: number): void {
+  const workers = new Workers(processing, jobs, concurrency)
+  queue.attach({
+    isLoop: false,
+    accepts: (partition) => jobs.accepts(partition),
+    busySince: () => workers.busySince(),
+    wake() {
+      jobs.wake?.()
+      workers.wake()
+    },
+  })
+}
+

@@ -1,0 +1,106 @@
+// The consumer's methods commit(), commitOffsets() and committed().
+import { arrayOf, having, must } from '../client/checks.ts'
+import { withinTimeout } from '../client/client.ts'
+import { invalidOption, OdradekError } from '../errors.ts'
+import type { Position } from '../fetch/index.ts'
+import { comparePartitions, type TopicPartition } from '../partitions.ts'
+import type { Processing } from '../processing/processing.ts'
+import type { AnyRecord } from '../processing/types.ts'
+import { notOwned } from './assignment/assignment.ts'
+import type { Membership } from './assignment/final-assignment.ts'
+import { type Commits, lostBeforeCommit } from './commits.ts'
+import type { ReadyQueue } from './delivery/ready-queue.ts'
+import { aPartition, offset, somePartitions } from './options.ts'
+import type { Partition } from './partition/partition.ts'
+import type { Batch, PartitionOffset } from './types.ts'
+
+export type Committable = AnyRecord | readonly AnyRecord[] | Batch<unknown, unknown>
+
+interface Parts extends Membership {
+  processing: Processing
+  queue: ReadyQueue
+  commits: Commits | undefined
+}
+
+const someOffsets = arrayOf((value, name) => {
+  aPartition(value, name)
+  having({ nextOffset: offset, metadata: must('a string', (text) => typeof (text ?? '') === 'string') })(value, name)
+})
+
+/** Marks nothing if any record is from an earlier ownership. */
+export async function commitRecords({ assignment, queue, commits }: Parts, given: Committable): Promise<void> {
+  if (!commits) throw needsGroup('commit()')
+  const marks = new Map<Partition, bigint[]>()
+  let partition: Partition | undefined
+  for (const record of listOf(given)) {
+    if (typeof record?.offset !== 'bigint') {
+      const problem = 'takes records or a batch as they were read. For positions, use commitOffsets()'
+      throw invalidOption('commit(records)', problem)
+    }
+    if (partition?.partition !== record.partition || partition.topic !== record.topic) partition = assignment.get(record)
+    if (!partition?.handedOut.has(record, record.offset)) throw lostBeforeCommit(record)
+    if (!marks.get(partition)?.push(record.offset)) marks.set(partition, [record.offset])
+  }
+  const positions = new Map<Partition, Position | undefined>()
+  for (const [owned, offsets] of marks) {
+    const inOrder = queue.reader?.isLoop !== false
+    positions.set(owned, inOrder ? owned.offsets.markThrough(offsets) : owned.offsets.markEach(offsets))
+    owned.advance()
+  }
+  await commits.commitAt(positions)
+}
+
+/** Marks all that a loop was handed as done. Under `run`, only a handler's end does that. */
+export async function commitDelivered({ processing, assignment, rebalance, queue, commits }: Parts): Promise<void> {
+  if (!commits) throw needsGroup('commit()')
+  if (rebalance.closedUncommitted) {
+    const message = 'The consumer has closed with records uncommitted. Make the last commit in onRevoked, which runs on close'
+    throw processing.lifecycle.error ?? new OdradekError('CLOSED', message)
+  }
+  const inLoop = queue.reader?.isLoop === true
+  const lost = inLoop ? queue.held.find(({ phase }) => phase === 'released') : undefined
+  if (inLoop) for (const { offsets } of assignment.partitions) offsets.markDelivered()
+  await commits.commitAt(new Map(Array.from(assignment.partitions, (each) => [each, each.offsets.done])))
+  if (lost) throw lostBeforeCommit(lost)
+}
+
+export async function commitOffsets(parts: Parts, offsets: readonly PartitionOffset[]): Promise<void> {
+  const { processing, group, assignment, rebalance, commits } = parts
+  someOffsets(offsets, 'offsets')
+  if (!commits) throw needsGroup('commitOffsets()')
+  if (!group?.member && !rebalance.hasAssigned && !processing.lifecycle.stopping) await processing.lifecycle.connect()
+  await commits.commitRaw(
+    offsets.map(({ nextOffset, metadata, ...tp }) => {
+      const partition = assignment.get(tp)
+      if (!partition) throw notOwned(tp, ', so it cannot commit for it')
+      return { partition, position: { offset: nextOffset, leaderEpoch: -1 }, metadata }
+    }),
+  )
+}
+
+export async function committed(parts: Membership, partitions?: readonly TopicPartition[]): Promise<Required<PartitionOffset>[]> {
+  const { processing, group, assignment } = parts
+  if (partitions !== undefined) somePartitions(partitions, 'partitions')
+  if (!group) throw needsGroup('committed()')
+  await reachBrokers(parts)
+  const stored = group.offsets.fetch(partitions ?? [...assignment.partitions])
+  return (await withinTimeout(processing.cluster, 'committed()', stored))
+    .map(({ topic, partition, offset: nextOffset, metadata }) => ({ topic, partition, nextOffset, metadata }))
+    .sort(comparePartitions)
+}
+
+/** For calls that hooks make too: after a stop, `connect()` waits for the close, and that waits for the hook. */
+export async function reachBrokers({ processing: { lifecycle }, rebalance }: Membership): Promise<void> {
+  if (!rebalance.hasAssigned) await lifecycle.connect()
+  if (lifecycle.isClosed) throw lifecycle.whyClosed
+}
+
+function needsGroup(caller: string): OdradekError {
+  return new OdradekError('INVALID_STATE', `${caller} needs the option "groupId": offsets are stored for a group`)
+}
+
+function listOf(given: Committable): readonly AnyRecord[] {
+  if (Array.isArray(given)) return given
+  const { records } = (given ?? {}) as Partial<Batch<unknown, unknown>>
+  return Array.isArray(records) ? records : [given as AnyRecord]
+}

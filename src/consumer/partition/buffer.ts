@@ -1,0 +1,206 @@
+import { OdradekError } from '../../errors.ts'
+import type { Budget, Cursor, Position } from '../../fetch/index.ts'
+import type { Converted, RecordDeserializer } from '../../processing/deserialize.ts'
+import type { AnyRecord } from '../../processing/types.ts'
+import type { ConsumerRecord } from '../../protocol/records/index.ts'
+import { Slice } from './slice.ts'
+
+/** Few enough records that they die young, and enough that a slice's own cost vanishes. */
+export const SLICE_RECORDS = 500
+export const SLICE_BYTES = 256 * 1024
+export const MAX_SLICE_RECORDS = 2 * SLICE_RECORDS
+/** Roughly what a record's objects take beside its bytes. */
+const RECORD_OVERHEAD_BYTES = 200
+
+export interface BufferSetup {
+  readonly budget: Budget
+  readonly deserializer: RecordDeserializer
+  /** A dead letter must be the original, whatever a handler has assigned to its record, so then it gets a copy. */
+  readonly writesLetters: boolean
+}
+
+/** One partition's records that are decoded and not yet handed out, in order. */
+export class RecordBuffer {
+  readonly #cursor: Cursor
+  readonly #setup: BufferSetup
+  readonly #readable: () => void
+  #keepsRaw: boolean
+  #slices: Slice[] = []
+  #records = 0
+  #bytes = 0
+  #failures = 0
+  /** The slice that deserializers are at work on. It holds records of bytes until they have finished. */
+  #converting: { slice: Slice; since: number } | undefined
+
+  /** `readable` is called when async deserializers have finished. */
+  constructor(cursor: Cursor, setup: BufferSetup, readable: () => void) {
+    this.#cursor = cursor
+    this.#setup = setup
+    this.#readable = readable
+    this.#keepsRaw = setup.writesLetters
+  }
+
+  get records(): number {
+    return this.#records
+  }
+
+  get bytes(): number {
+    return this.#bytes
+  }
+
+  get head(): Slice | undefined {
+    return this.#slices[0]
+  }
+
+  /** When the async deserializers that it waits for were called, or Infinity. */
+  get convertingSince(): number {
+    return this.#converting?.since ?? Infinity
+  }
+
+  /** Waiting will not bring more records soon. */
+  get cutShort(): boolean {
+    return this.#failures > 0 || (!this.#converting && this.#cursor.exhausted)
+  }
+
+  /** Decodes until that many records or bytes can be handed out, and gives how many records can. */
+  fill(records: number, bytes: number): number {
+    while (!this.#blocked && this.#records < records && (this.#records === 0 || this.#bytes < bytes)) {
+      if (!this.#cursor.prepareRead()) break
+      this.#decode()
+    }
+    if (!this.#blocked) return this.#records
+    let count = 0
+    for (const slice of this.#slices) {
+      if (slice.failure || slice === this.#converting?.slice) break
+      count += slice.size
+    }
+    return count
+  }
+
+  /** Takes `count` of the records that `fill` counted, or fewer if the offsets jump back. They stay in the budget. */
+  take(count: number): Slice {
+    const slices: Slice[] = []
+    for (let left = count; left > 0 && !this.head?.jumpsBack; ) {
+      const slice = this.shift()
+      if (slice.size > left) this.unshift(slice.part(left))
+      slices.push(slice.size > left ? slice.part(0, left) : slice)
+      left -= slice.size
+    }
+    return Slice.join(slices)
+  }
+
+  shift(): Slice {
+    return this.#count(this.#slices.shift() as Slice, -1)
+  }
+
+  unshift(slice: Slice): void {
+    this.#slices.unshift(this.#count(slice, 1))
+  }
+
+  /** Moves the position, after the records before it. */
+  pushJump(start: Position, end: Position): void {
+    this.#push(Slice.of([], start, end, 0))
+  }
+
+  /** Key ordering needs the bytes of every key. Records that were decoded without them are fetched again. */
+  keepRaw(): void {
+    this.#keepsRaw = true
+    if (this.head) this.rewind()
+  }
+
+  /** Frees everything that is buffered, to be fetched again. */
+  rewind(): void {
+    const position = this.head?.start ?? this.#cursor.position
+    this.clear()
+    this.#cursor.moveTo(position)
+  }
+
+  clear(): void {
+    const bytes = this.#bytes
+    this.#slices = []
+    this.#converting = undefined
+    this.#records = this.#failures = this.#bytes = 0
+    this.#setup.budget.removeDecoded(bytes)
+  }
+
+  get #blocked(): boolean {
+    return this.#failures > 0 || this.#converting !== undefined
+  }
+
+  #decode(): void {
+    const cursor = this.#cursor
+    const { deserializer, budget, writesLetters } = this.#setup
+    const start = cursor.position as Position
+    const records: AnyRecord[] = []
+    let bytes = this.#keepsRaw || deserializer.plain ? undefined : this.#readInPlace(records)
+    const converted = bytes !== undefined || (deserializer.plain && !writesLetters)
+    try {
+      bytes ??= cursor.read(records, SLICE_RECORDS, SLICE_BYTES)
+    } catch (error) {
+      if (!(error instanceof OdradekError)) throw error
+      return cursor.failHere(error)
+    }
+    const raw = records as ConsumerRecord[]
+    bytes = records.length === 0 ? 0 : bytes + records.length * RECORD_OVERHEAD_BYTES
+    budget.addDecoded(bytes)
+    const slice = Slice.of(records, start, cursor.position as Position, bytes, this.#keepsRaw ? raw : undefined)
+    this.#push(slice)
+    if (records.length === 0) budget.offerRoom()
+    else if (!converted) this.#convert(slice, raw)
+  }
+
+  /** Undefined if that fails: reading the batch again as bytes finds the record at fault. */
+  #readInPlace(records: AnyRecord[]): number | undefined {
+    const { inPlace } = this.#setup.deserializer
+    try {
+      return inPlace && this.#cursor.read(records, SLICE_RECORDS, SLICE_BYTES, inPlace.key, inPlace.value)
+    } catch {
+      return undefined
+    }
+  }
+
+  #convert(slice: Slice, raw: ConsumerRecord[]): void {
+    const replace = (results: Converted[]): void => {
+      // A deserializer is the application's code, and may have sought or stopped.
+      if (this.#converting?.slice !== slice) return
+      this.#converting = undefined
+      const [, ...after] = this.#slices.splice(this.#slices.lastIndexOf(slice)).map((each) => this.#count(each, -1))
+      for (const each of [...cutAtFailures(slice, raw, results, this.#keepsRaw), ...after]) this.#push(each)
+    }
+    this.#converting = { slice, since: performance.now() }
+    const results = this.#setup.deserializer.convertOr(raw, (later) => {
+      replace(later)
+      this.#readable()
+    })
+    if (results) replace(results)
+  }
+
+  #push(slice: Slice): void {
+    const last = this.#slices.at(-1)
+    const merges = slice.size === 0 && last?.size === 0
+    if (merges) this.#slices[this.#slices.length - 1] = Slice.of([], last.start, slice.end, 0)
+    else this.#slices.push(this.#count(slice, 1))
+  }
+
+  #count(slice: Slice, sign: 1 | -1): Slice {
+    this.#records += sign * slice.size
+    this.#bytes += sign * slice.bytes
+    if (slice.failure) this.#failures += sign
+    return slice
+  }
+}
+
+/** Gives each record that failed a slice of its own, in which it stays bytes. */
+function cutAtFailures(slice: Slice, raw: ConsumerRecord[], results: Converted[], keepsRaw: boolean): Slice[] {
+  const records = results.map((result, index) => (result instanceof OdradekError ? (raw[index] as AnyRecord) : result))
+  const whole = Slice.of(records, slice.start, slice.end, slice.bytes, keepsRaw ? raw : undefined)
+  const parts: Slice[] = []
+  let from = 0
+  results.forEach((result, index) => {
+    if (!(result instanceof OdradekError)) return
+    if (from < index) parts.push(whole.part(from, index))
+    from = index + 1
+    parts.push(whole.part(index, from, result))
+  })
+  return from < whole.size ? [...parts, whole.part(from)] : parts
+}

@@ -1,0 +1,32 @@
+import type { Slice } from './slice.ts'
+
+/** Tells the records of one period of ownership from those of earlier ones, so that `commit` can refuse the latter. */
+export class HandedOut {
+  /** How far earlier periods handed records out. */
+  readonly #earlierEnd: bigint
+  /** Only where two periods overlap does it take more than an offset to tell their records apart. */
+  readonly #again = new WeakSet<object>()
+  #first: bigint | undefined
+  #end = 0n
+
+  constructor(earlierEnd: bigint) {
+    this.#earlierEnd = earlierEnd
+  }
+
+  /** How far this period and the earlier ones have handed records out. */
+  get end(): bigint {
+    return this.#end > this.#earlierEnd ? this.#end : this.#earlierEnd
+  }
+
+  add(slice: Slice): void {
+    const { start, end } = slice
+    if (this.#first === undefined || start.offset < this.#first) this.#first = start.offset
+    if (end.offset > this.#end) this.#end = end.offset
+    if (start.offset < this.#earlierEnd) for (const record of slice.records()) this.#again.add(record)
+  }
+
+  has(record: object, offset: bigint): boolean {
+    if (this.#first === undefined || offset < this.#first || offset >= this.#end) return false
+    return offset >= this.#earlierEnd || this.#again.has(record)
+  }
+}

@@ -1,0 +1,218 @@
+import { setMaxListeners } from 'node:events'
+import type { OdradekError } from '../../errors.ts'
+import type { Cursor, CursorOwner, Fetcher, Gap, Position } from '../../fetch/index.ts'
+import { partitionKey, type TopicPartition } from '../../partitions.ts'
+import type { HandlerContext } from '../../processing/types.ts'
+import { type BufferSetup, RecordBuffer } from './buffer.ts'
+import { HandedOut } from './handed-out.ts'
+import { type Lease, type Lessor, PartitionOffsets } from './offsets.ts'
+import { Slice } from './slice.ts'
+
+export interface PartitionSetup extends BufferSetup {
+  readonly fetcher: Fetcher
+  /** It may have something to hand out, or has stopped flowing. */
+  offer(partition: Partition): void
+  /** The application has begun to hold it. */
+  held(partition: Partition): void
+  /** Its done position may have moved, or a holder has let go. */
+  progressed(partition: Partition): void
+  /** Gives an error if reading must stop there. */
+  reportGap(gap: Gap): OdradekError | undefined
+}
+
+/** `assigned` waits for its hook, and `leaving` for its handlers and its commit. */
+export type Phase = 'assigned' | 'owned' | 'leaving' | 'released'
+
+export type PartitionLease = Lease<Partition>
+
+/** One period of owning one partition. A later period is another object, so nothing can leak from one into the next. */
+export class Partition implements TopicPartition, CursorOwner, Lessor {
+  readonly topic: string
+  readonly partition: number
+  readonly key: string
+  readonly cursor: Cursor
+  readonly buffer: RecordBuffer
+  readonly offsets: PartitionOffsets<Partition>
+  readonly handedOut: HandedOut
+  /** What a first attempt gets. */
+  readonly context: HandlerContext
+  readonly #setup: PartitionSetup
+  readonly #abort = new AbortController()
+  #phase: Phase = 'assigned'
+  #flowing = false
+  #holders = 0
+  #doneAtRelease: bigint | undefined
+
+  constructor(tp: TopicPartition, earlierEnd: bigint, setup: PartitionSetup) {
+    this.topic = tp.topic
+    this.partition = tp.partition
+    this.key = partitionKey(tp)
+    this.#setup = setup
+    this.cursor = setup.fetcher.open(tp, this)
+    this.buffer = new RecordBuffer(this.cursor, setup, () => this.readable())
+    this.offsets = new PartitionOffsets<Partition>(this, (bytes) => setup.budget.removeDecoded(bytes))
+    this.handedOut = new HandedOut(earlierEnd)
+    this.context = Object.freeze({ signal: this.#abort.signal, attempt: 1 })
+    setMaxListeners(0, this.#abort.signal)
+  }
+
+  get phase(): Phase {
+    return this.#phase
+  }
+
+  /** Records may be handed out. */
+  get flowing(): boolean {
+    return this.#flowing
+  }
+
+  get paused(): boolean {
+    return this.cursor.paused
+  }
+
+  /** A loop body, handler or `onFailure` has records of it, so a revoke must wait. */
+  get held(): boolean {
+    return this.#holders > 0
+  }
+
+  /** Every record before this offset is done. It outlasts the release. */
+  get done(): bigint | undefined {
+    return this.#phase === 'released' ? this.#doneAtRelease : this.offsets.done?.offset
+  }
+
+  /** Rises whenever the position is set anew. It is 0 until the partition is started, sought or given up. */
+  get version(): number {
+    return this.offsets.version
+  }
+
+  get highWatermark(): bigint {
+    return this.cursor.highWatermark
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused === this.paused) return
+    this.cursor.setPaused(paused)
+    this.#update()
+  }
+
+  enter(phase: Phase): void {
+    if (this.#phase === 'released') return
+    if (phase === 'released') this.#doneAtRelease = this.done
+    this.#phase = phase
+    if (phase === 'leaving' || phase === 'released') {
+      this.buffer.clear()
+      this.cursor.close()
+    }
+    if (phase === 'released') this.offsets.restart(undefined)
+    this.#update()
+  }
+
+  abortHandlers(reason: OdradekError): void {
+    this.#abort.abort(reason)
+  }
+
+  /** Voids all that is buffered or handed out. Nothing is fetched or committed until there is a position again. */
+  losePosition(): void {
+    this.#restart(undefined)
+  }
+
+  /** Starts from the group's commit, or from where one was stored at `storedAt`. */
+  startAt(position: Position, storedAt: number): void {
+    this.#restart(position)
+    this.offsets.noteCommit({ position, version: this.version }, storedAt)
+    // A commit past the end may be left from another log, and no fetch would find that out.
+    if (position.offset > (this.cursor.endOffset ?? position.offset)) this.cursor.checkRange()
+    this.advance()
+  }
+
+  seekTo(position: Position): void {
+    this.#restart(position)
+    if (this.#phase !== 'leaving') this.cursor.seekTo(position)
+    this.advance()
+  }
+
+  /** Drops what is buffered, to fetch it again. */
+  refetch(): void {
+    this.buffer.rewind()
+  }
+
+  /** Moves past the markers and gaps that stand before the next record. */
+  passEmpty(): void {
+    while (this.buffer.head?.size === 0) {
+      this.offsets.pass(this.buffer.shift())
+      this.advance()
+    }
+  }
+
+  /** Hands out that many buffered records, and holds the partition until the lease is released. */
+  lease(count: number): PartitionLease {
+    const slice = this.buffer.take(count)
+    this.handedOut.add(slice)
+    this.hold()
+    return this.offsets.lease(slice)
+  }
+
+  /** The record at the head could not be deserialized, and has been given up. With `error`, reading stops there. */
+  failureEnded(slice: Slice, error: OdradekError | undefined): void {
+    const buffered = this.buffer.head === slice
+    // A revoke empties the buffer, and must still commit past the record, or its letter is written twice.
+    if (!error) this.offsets.pass(buffered ? this.buffer.shift() : Slice.of([], slice.start, slice.end, 0))
+    else if (buffered) {
+      this.buffer.rewind()
+      this.cursor.failHere(error)
+    }
+  }
+
+  hold(): void {
+    if (this.#holders++ === 0) this.#setup.held(this)
+  }
+
+  letGo(): void {
+    this.#holders--
+    this.advance()
+  }
+
+  released(rest: Slice | undefined): void {
+    if (rest && this.#phase === 'leaving') this.#setup.budget.removeDecoded(rest.bytes)
+    else if (rest) this.buffer.unshift(rest)
+    this.letGo()
+  }
+
+  advance(): void {
+    this.offsets.sweep()
+    this.cursor.keepLast(this.buffer.records + this.offsets.openRecords)
+    this.#setup.progressed(this)
+  }
+
+  readable(): void {
+    this.#setup.offer(this)
+  }
+
+  outOfRange(gap: Gap): void {
+    const { cursor } = this
+    const error = this.#setup.reportGap(gap)
+    if (cursor.position?.offset !== gap.from) return
+    const end = { offset: gap.to, leaderEpoch: -1 }
+    // Offsets of the old topic must never be committed onto the new one, not even those in hand.
+    if (gap.reason === 'recreated') {
+      this.offsets.forgetCommit()
+      this.#restart(error ? undefined : end)
+    } else if (!error) {
+      this.buffer.pushJump(cursor.position, end)
+      cursor.moveTo(end)
+    }
+    if (error) cursor.failHere(error)
+    this.readable()
+  }
+
+  #restart(position: Position | undefined): void {
+    this.buffer.clear()
+    this.offsets.restart(position)
+    if (this.#phase !== 'leaving') this.cursor.moveTo(position)
+    this.readable()
+  }
+
+  #update(): void {
+    this.#flowing = this.#phase === 'owned' && !this.paused
+    this.readable()
+  }
+}

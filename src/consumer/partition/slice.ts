@@ -1,0 +1,135 @@
+import type { OdradekError } from '../../errors.ts'
+import type { Position } from '../../fetch/index.ts'
+import type { AnyRecord } from '../../processing/types.ts'
+import type { ConsumerRecord } from '../../protocol/records/index.ts'
+
+/** What the parts of a slice share. The application never sees these arrays. */
+interface Decoded {
+  readonly records: readonly AnyRecord[]
+  readonly raw: readonly ConsumerRecord[] | undefined
+  /** Noted before the application can edit a record. Consecutive offsets need only their first. */
+  readonly offsets: bigint | readonly bigint[]
+  /** Where each leader epoch ends. */
+  readonly ends: readonly Position[]
+}
+
+/**
+ * Consecutive records of one partition, with the positions on both sides. It never changes. It may have no records:
+ * markers, aborted data and gaps move the position too.
+ */
+export class Slice {
+  readonly start: Position
+  readonly end: Position
+  readonly size: number
+  /** What it counts for in the budget. */
+  readonly bytes: number
+  /** Set if its one record could not be deserialized. */
+  readonly failure: OdradekError | undefined
+  readonly #decoded: Decoded
+  readonly #from: number
+
+  private constructor(
+    decoded: Decoded,
+    from: number,
+    size: number,
+    [start, end]: [Position, Position],
+    bytes: number,
+    failure?: OdradekError,
+  ) {
+    this.#decoded = decoded
+    this.#from = from
+    this.size = size
+    this.start = start
+    this.end = end
+    this.bytes = bytes
+    this.failure = failure
+  }
+
+  /** `raw` is the same records as bytes, for dead letters and key ordering. */
+  static of(
+    records: readonly AnyRecord[],
+    start: Position,
+    end: Position,
+    bytes: number,
+    raw?: readonly ConsumerRecord[],
+  ): Slice {
+    return new Slice({ records, raw, offsets: offsetsOf(records), ends: [end] }, 0, records.length, [start, end], bytes)
+  }
+
+  /** For slices that follow each other, and of which the application has seen no record. */
+  static join(slices: readonly Slice[]): Slice {
+    const [first, last] = [slices[0], slices.at(-1)] as [Slice, Slice]
+    if (first === last) return first
+    const records = ([] as AnyRecord[]).concat(...slices.map((slice) => slice.records()))
+    const raw = first.#decoded.raw && slices.flatMap((slice) => slice.#of(slice.#decoded.raw ?? []))
+    const ends = slices.flatMap((slice) => slice.#decoded.ends)
+    const bytes = slices.reduce((sum, slice) => sum + slice.bytes, 0)
+    const decoded = { records, raw, offsets: offsetsOf(records), ends }
+    return new Slice(decoded, 0, records.length, [first.start, last.end], bytes)
+  }
+
+  /** The log was cut back or replaced, so the offsets after this slice were used before. */
+  get jumpsBack(): boolean {
+    return this.end.offset < this.start.offset
+  }
+
+  record(index: number): AnyRecord {
+    return this.#decoded.records[this.#from + index] as AnyRecord
+  }
+
+  /** A new array, since the application may sort or empty it. */
+  records(): AnyRecord[] {
+    return this.#of(this.#decoded.records)
+  }
+
+  raw(index: number): ConsumerRecord | undefined {
+    return this.#decoded.raw?.[this.#from + index]
+  }
+
+  offsetAt(index: number): bigint {
+    const { offsets } = this.#decoded
+    return typeof offsets === 'bigint' ? offsets + BigInt(this.#from + index) : (offsets[this.#from + index] as bigint)
+  }
+
+  /** The position just after the first `count` records. */
+  positionAfter(count: number): Position {
+    if (count >= this.size) return this.end
+    return count === 0 ? this.start : this.#positionAt(this.offsetAt(count - 1) + 1n, count)
+  }
+
+  /** How many records are at or before `offset`. */
+  countThrough(offset: bigint): number {
+    let low = 0
+    for (let high = this.size; low < high; ) {
+      const middle = (low + high) >> 1
+      if (this.offsetAt(middle) <= offset) low = middle + 1
+      else high = middle
+    }
+    return low
+  }
+
+  /** The records from index `from` up to `to`. Parts that meet share a position, and their bytes add up. */
+  part(from: number, to = this.size, failure?: OdradekError): Slice {
+    const before = (index: number): Position => {
+      return index === 0 || index === this.size ? this.positionAfter(index) : this.#positionAt(this.offsetAt(index), index)
+    }
+    const bytes = Math.floor((this.bytes * to) / this.size) - Math.floor((this.bytes * from) / this.size)
+    return new Slice(this.#decoded, this.#from + from, to - from, [before(from), before(to)], bytes, failure)
+  }
+
+  /** A position carries the leader epoch of the last of the `count` records before it. */
+  #positionAt(offset: bigint, count: number): Position {
+    const last = this.offsetAt(count - 1)
+    return { offset, leaderEpoch: (this.#decoded.ends.find((end) => end.offset > last) ?? this.end).leaderEpoch }
+  }
+
+  #of<T>(all: readonly T[]): T[] {
+    return all.slice(this.#from, this.#from + this.size)
+  }
+}
+
+function offsetsOf(records: readonly AnyRecord[]): Decoded['offsets'] {
+  const first = records[0]?.offset ?? 0n
+  const consecutive = records.at(-1)?.offset === first + BigInt(records.length - 1)
+  return consecutive ? first : records.map(({ offset }) => offset)
+}
