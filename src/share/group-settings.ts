@@ -1,6 +1,5 @@
-import { backoffMs, sleep } from '../async.ts'
+import { persist } from '../async.ts'
 import type { Channel, Cluster } from '../cluster/index.ts'
-import { isRetriable } from '../errors.ts'
 import { brokerError, DescribeConfigs } from '../protocol/index.ts'
 
 const BROKER = 4
@@ -37,6 +36,10 @@ export class GroupSettings {
     this.deliveryLimit = deliveryLimit ?? KAFKA_DEFAULT_LIMIT
   }
 
+  isLast({ deliveryCount }: { deliveryCount: number }): boolean {
+    return deliveryCount >= this.deliveryLimit
+  }
+
   /** Asks again, unless the last answer is recent. Retries without end. */
   refresh(maxAgeMs = MAX_AGE_MS): Promise<void> {
     if (performance.now() + MAX_AGE_MS - maxAgeMs >= this.#freshUntil) {
@@ -47,16 +50,8 @@ export class GroupSettings {
   }
 
   async #load(): Promise<void> {
-    for (let attempt = 0; ; attempt++) {
-      try {
-        await this.#ask(this.#cluster.anyChannel())
-        this.#freshUntil = performance.now() + MAX_AGE_MS
-        return
-      } catch (error) {
-        if (!isRetriable(error)) throw error
-        await sleep(backoffMs(attempt), this.#cluster.signal)
-      }
-    }
+    await persist(() => this.#ask(this.#cluster.anyChannel()), this.#cluster.signal)
+    this.#freshUntil = performance.now() + MAX_AGE_MS
   }
 
   async #ask(channel: Channel): Promise<void> {

@@ -1,7 +1,9 @@
+import type { Client } from '../client/client.ts'
 import { OdradekError } from '../errors.ts'
 import { groupBy, partitionKey } from '../partitions.ts'
 import type { Acquisition, SharePartition } from './acquisition.ts'
-import type { ShareEngine } from './engine.ts'
+import type { ShareBuffer } from './buffer.ts'
+import type { GroupSettings } from './group-settings.ts'
 import { ACCEPT, type AcknowledgementBatch, REJECT, RELEASE, RENEW } from './range.ts'
 
 /** What one request says about one partition. */
@@ -22,11 +24,20 @@ export function idOf({ topicId, partition }: Omit<SharePartition, 'topic'>): str
 
 /** The acquisitions of one session that the broker has yet to hear the end of. */
 export class Locks {
-  readonly #engine: ShareEngine
+  readonly #client: Client
+  readonly #settings: GroupSettings
+  readonly #buffer: ShareBuffer
+  readonly #counts = { accepted: 0, released: 0, rejected: 0, renewed: 0, lost: 0 }
   #held: Acquisition[] = []
 
-  constructor(engine: ShareEngine) {
-    this.#engine = engine
+  constructor(client: Client, settings: GroupSettings, buffer: ShareBuffer) {
+    this.#client = client
+    this.#settings = settings
+    this.#buffer = buffer
+  }
+
+  get stats(): Record<'accepted' | 'released' | 'rejected' | 'renewed' | 'lost' | 'bufferedBytes', number> {
+    return { ...this.#counts, bufferedBytes: this.bytes }
   }
 
   get isEmpty(): boolean {
@@ -43,15 +54,15 @@ export class Locks {
     return at
   }
 
-  earliest(time: 'renewAt' | 'expiresAt'): number {
-    return this.#held.reduce((at, acquisition) => Math.min(at, acquisition[time]), Infinity)
+  get expiresAt(): number {
+    return this.#held.reduce((at, { expiresAt }) => Math.min(at, expiresAt), Infinity)
   }
 
   add(acquisition: Acquisition): void {
     this.#held.push(acquisition)
   }
 
-  /** Brokers settle a whole range much faster than parts of it, so parts wait until they are due by `partsDueBy`. */
+  /** Brokers acknowledge a whole range much faster than parts of it, so parts wait until they are due by `partsDueBy`. */
   takeOutcomes(partsDueBy: number): Reports {
     const reports = this.#report((acquisition, batches) => {
       for (const range of acquisition.ranges) {
@@ -62,9 +73,14 @@ export class Locks {
     return reports
   }
 
+  /** Only an offset without an outcome has a lock to renew. */
+  get renewAt(): number {
+    const open = this.#held.filter(({ ranges }) => ranges.some((range) => range.open > 0))
+    return open.reduce((at, { renewAt }) => Math.min(at, renewAt), Infinity)
+  }
+
   takeRenewals(): Reports {
     return this.#report((acquisition, batches) => {
-      acquisition.renewAt = Infinity
       for (const range of acquisition.ranges) range.addRenewals(batches)
     })
   }
@@ -72,7 +88,7 @@ export class Locks {
   confirmed({ batches }: Report): void {
     for (const batch of batches) {
       const name = COUNTED[batch.acknowledgeTypes[0] as keyof typeof COUNTED] as 'accepted' | undefined
-      if (name) this.#engine.counts[name] += sizeOf(batch)
+      if (name) this.#counts[name] += sizeOf(batch)
     }
   }
 
@@ -92,13 +108,12 @@ export class Locks {
     this.#held = this.#held.filter((acquisition) => !gone.has(acquisition))
     for (const group of groupBy(lost, ({ source }) => idOf(source)).values()) {
       const count = group.reduce((sum, { unfinished }) => sum + unfinished, 0)
-      this.#engine.inbox.drop(group, this.#reportLoss((group[0] as Acquisition).source, count, why, cause))
+      this.#buffer.drop(group, this.#reportLoss((group[0] as Acquisition).source, count, why, cause))
     }
   }
 
   #reportLastDeliveries({ source, ranges }: Acquisition, why: string): void {
-    const { settings, reporter } = this.#engine
-    const last = ranges.filter(({ open, deliveryCount }) => open > 0 && deliveryCount >= settings.deliveryLimit)
+    const last = ranges.filter((range) => range.open > 0 && this.#settings.isLast(range))
     if (!last[0]) return
     const count = last.reduce((sum, { open }) => sum + open, 0)
     const { topic, partition } = source
@@ -106,7 +121,7 @@ export class Locks {
     const message =
       `${count} unfinished record(s) of ${partitionKey(source)}, at offset ${offset} or later, lost their locks on ` +
       `their last delivery, and may not come again: ${why}`
-    reporter.warn(new OdradekError('DELIVERY_LIMIT_REACHED', message, { topic, partition, offset }))
+    this.#client.reporter.warn(new OdradekError('DELIVERY_LIMIT_REACHED', message, { topic, partition, offset }))
   }
 
   #reportLoss(source: SharePartition, count: number, why: string, cause: OdradekError | undefined): OdradekError {
@@ -118,9 +133,9 @@ export class Locks {
       cause,
       kafkaCode: cause?.kafkaCode,
     })
-    this.#engine.counts.lost += count
+    this.#counts.lost += count
     // Once the cluster is closed, it passes on no warnings.
-    const { cluster, reporter } = this.#engine
+    const { cluster, reporter } = this.#client
     ;(cluster.signal.aborted ? reporter : cluster).warn(error)
     return error
   }

@@ -1,14 +1,11 @@
 import { type Check, callable, fields, integer, oneOf, text } from '../client/checks.ts'
-import { commonChecks, hints } from '../consumer/options.ts'
-import { concurrency } from '../consumer/run-options.ts'
 import { invalidOption } from '../errors.ts'
+import { commonChecks, concurrency, hints } from '../processing/options.ts'
 import { setGroupConfig } from './commands.ts'
 import type { AnyShareOptions, ShareRunOptions } from './types.ts'
 
-const { fetch: _fetch, ...inCommon } = commonChecks
-
 const checks: Record<keyof AnyShareOptions, Check> = {
-  ...inCommon,
+  ...commonChecks,
   groupId: text,
   isolation: oneOf('read_committed', 'group'),
   deliveryLimit: integer(1, 0x7fff),

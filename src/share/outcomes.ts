@@ -1,131 +1,119 @@
 import { backoffMs, sleep } from '../async.ts'
-import type { FailureOutcome } from '../consumer/types.ts'
 import { messageOf, OdradekError } from '../errors.ts'
-import type { TopicPartition } from '../partitions.ts'
-import { type Converted, Decoding } from '../processing/deserialize.ts'
-import { FailurePolicy, recordError } from '../processing/failures.ts'
-import type { ShareEngine } from './engine.ts'
+import type { Converted } from '../processing/deserialize.ts'
+import { recordError } from '../processing/failures.ts'
+import type { Processing } from '../processing/processing.ts'
+import type { FailureOutcome } from '../processing/types.ts'
+import type { ShareBuffer } from './buffer.ts'
+import type { GroupSettings } from './group-settings.ts'
+import type { InFlightRecord } from './in-flight.ts'
 import { ACCEPT, type Outcome, REJECT, RELEASE } from './range.ts'
-import type { Ticket } from './ticket.ts'
 
-/** Decides what becomes of each record in hand. */
+/** Decides how each record in flight is acknowledged. */
 export class Outcomes {
-  readonly failures: FailurePolicy
-  readonly #engine: ShareEngine
-  readonly #decoding: Decoding
-  /** The outcome that each failed record was given by `onFailure` or the default. */
-  readonly #chosen = new WeakMap<object, FailureOutcome>()
+  readonly #processing: Processing
+  readonly #settings: GroupSettings
+  readonly #buffer: ShareBuffer
+  #delivered = 0
   /** Records given up by default since a handler last succeeded. */
   #givenUpInARow = 0
   /** Built when the application first names a record, and kept up from then on. */
-  #byRecord: Map<unknown, Ticket> | undefined
+  #byRecord: Map<unknown, InFlightRecord> | undefined
 
-  constructor(engine: ShareEngine) {
-    const { cluster, options, reporter } = engine
-    this.#engine = engine
-    this.#decoding = new Decoding(options.deserializers)
-    const onFailure: typeof options.onFailure = async (error, record) => {
-      const outcome = await (options.onFailure ? options.onFailure(error, record) : this.#byDefault(error))
-      this.#chosen.set(error, outcome)
-      return outcome
-    }
-    this.failures = new FailurePolicy(cluster, { ...options, onFailure }, reporter)
+  constructor(processing: Processing, settings: GroupSettings, buffer: ShareBuffer) {
+    this.#processing = processing
+    this.#settings = settings
+    this.#buffer = buffer
+  }
+
+  /** How many records the application has been given. */
+  get delivered(): number {
+    return this.#delivered
   }
 
   /** Deserializes. False if the record is not for the application after all, and has its outcome. Never rejects. */
-  prepare(ticket: Ticket): boolean | Promise<boolean> {
-    if (this.#decoding.plain) return this.#present(ticket)
-    const converted = this.#decoding.convert([ticket.raw])
-    if (Array.isArray(converted)) return this.#adopt(ticket, converted)
-    return converted.then((records) => this.#adopt(ticket, records))
+  prepare(inFlight: InFlightRecord): boolean | Promise<boolean> {
+    const { deserializer } = this.#processing
+    if (deserializer.plain) return this.#present(inFlight)
+    const converted = deserializer.convert([inFlight.raw])
+    if (Array.isArray(converted)) return this.#adopt(inFlight, converted)
+    return converted.then((records) => this.#adopt(inFlight, records))
   }
 
-  succeeded(ticket: Ticket): void {
+  /** Accepts the record, unless the application chose otherwise. */
+  done(inFlight: InFlightRecord): void {
     this.#givenUpInARow = 0
-    ticket.settle(ACCEPT)
+    inFlight.acknowledge(ACCEPT)
+    this.drop(inFlight)
   }
 
-  async handlerFailed(ticket: Ticket, cause: unknown): Promise<void> {
-    const { settings, cluster, fail, stopSignal } = this.#engine
-    const { deliveryCount, raw } = ticket
-    if (ticket.revoked) return
+  /** Releases the record, unless it has another outcome. */
+  drop(inFlight: InFlightRecord): void {
+    this.#byRecord?.delete(inFlight.record)
+    this.#buffer.finish(inFlight)
+  }
+
+  async handlerFailed(inFlight: InFlightRecord, cause: unknown): Promise<void> {
+    const { cluster, lifecycle } = this.#processing
+    const settings = this.#settings
+    const { deliveryCount } = inFlight.range
+    if (inFlight.aborted) return
     // The limit may have changed since this member started. The next failure gets to know.
-    settings.refresh().catch(fail)
-    const last = deliveryCount >= settings.deliveryLimit && !ticket.settled
+    settings.refresh().catch(lifecycle.fail)
+    const last = settings.isLast(inFlight.range) && !inFlight.acknowledged
     const when = last
       ? `its last delivery (${deliveryCount})`
       : `delivery ${deliveryCount} of ${settings.deliveryLimit}`
-    const error = recordError('HANDLER_FAILED', raw, `failed on ${when}: ${messageOf(cause)}`, cause)
-    if (!last) {
-      cluster.warn(error)
-      return ticket.settle(RELEASE)
-    }
-    await this.#applyPolicy(ticket, error)
+    const error = recordError('HANDLER_FAILED', inFlight.raw, `failed on ${when}: ${messageOf(cause)}`, cause)
+    if (!last) return cluster.warn(error)
+    await this.#giveUp(inFlight, error)
     // When all records fail, the fault is not theirs, and at full speed the whole topic would be given up.
-    if (this.#givenUpInARow > 1) await sleep(backoffMs(this.#givenUpInARow - 2, 100, 5000), stopSignal).catch(() => {})
-  }
-
-  release(ticket: Ticket): void {
-    if (ticket.settled) return
-    if (ticket.deliveryCount >= this.#engine.settings.deliveryLimit) this.reportLastRelease(ticket.raw, 1)
-    ticket.settle(RELEASE)
+    if (this.#givenUpInARow < 2) return
+    await sleep(backoffMs(this.#givenUpInARow - 2, 100, 5000), lifecycle.stopSignal).catch(() => {})
   }
 
   /** The application's own word on a record. */
   choose(record: unknown, outcome: Outcome, caller: string): void {
-    this.#byRecord ??= new Map(Array.from(this.#engine.inbox.inHand, (each) => [each.record, each]))
-    const ticket = this.#byRecord.get(record)
-    if (!ticket || (ticket.settled && !ticket.revoked)) {
-      const problem = ticket
+    this.#byRecord ??= new Map(Array.from(this.#buffer.inFlight, (each) => [each.record, each]))
+    const inFlight = this.#byRecord.get(record)
+    if (!inFlight || (inFlight.acknowledged && !inFlight.aborted)) {
+      const problem = inFlight
         ? 'was given a record that already has its outcome'
         : 'takes the very record that a handler or loop body was given, before that ends. Await its work there'
       throw new OdradekError('INVALID_STATE', `${caller} ${problem}`)
     }
-    if (outcome === RELEASE) this.release(ticket)
-    else ticket.settle(outcome)
+    if (outcome === RELEASE) this.#buffer.release(inFlight)
+    else inFlight.acknowledge(outcome)
   }
 
-  finish(ticket: Ticket): void {
-    this.#byRecord?.delete(ticket.record)
-    this.#engine.inbox.finish(ticket)
+  #adopt(inFlight: InFlightRecord, [converted]: Converted[]): boolean | Promise<boolean> {
+    if (inFlight.aborted || !converted) return false
+    if (converted instanceof OdradekError) return this.#giveUp(inFlight, converted).then(() => false)
+    inFlight.record.key = converted.key
+    inFlight.record.value = converted.value
+    return this.#present(inFlight)
   }
 
-  reportLastRelease(first: TopicPartition & { offset: bigint }, count: number): void {
-    const others = count > 1 ? `, with the ${count - 1} after it` : ''
-    const problem = `was released on its last delivery${others}. The group will not be given it again`
-    this.#engine.reporter.warn(recordError('DELIVERY_LIMIT_REACHED', first, problem))
-  }
-
-  #adopt(ticket: Ticket, [converted]: Converted[]): boolean | Promise<boolean> {
-    if (ticket.revoked || !converted) return false
-    if (converted instanceof OdradekError) return this.#applyPolicy(ticket, converted).then(() => false)
-    ticket.record.key = converted.key
-    ticket.record.value = converted.value
-    return this.#present(ticket)
-  }
-
-  #present(ticket: Ticket): true {
-    this.#engine.inbox.handedOut++
-    this.#byRecord?.set(ticket.record, ticket)
+  #present(inFlight: InFlightRecord): true {
+    this.#delivered++
+    this.#byRecord?.set(inFlight.record, inFlight)
     return true
   }
 
-  async #applyPolicy(ticket: Ticket, error: OdradekError): Promise<void> {
-    const fatal = await this.failures.settle(error, ticket.record, ticket.raw)
+  async #giveUp(inFlight: InFlightRecord, error: OdradekError): Promise<void> {
+    const { failures, lifecycle } = this.#processing
+    const result = await failures.giveUp(error, inFlight.record, inFlight.raw, () => this.#byDefault(error))
     // Brokers can have a dead-letter topic of their own for rejected records, which would get a second copy.
-    if (!fatal) return ticket.settle(this.#chosen.get(error) === 'deadLetter' ? ACCEPT : REJECT)
-    this.release(ticket)
-    this.#engine.fail(fatal)
+    if (typeof result === 'string') return inFlight.acknowledge(result === 'deadLetter' ? ACCEPT : REJECT)
+    this.#buffer.release(inFlight)
+    lifecycle.fail(result)
   }
 
   /** Stopping would not save a record on its last delivery, but does save the topic from a wrong deserializer. */
-  #byDefault(error: OdradekError): FailureOutcome {
-    const { options, reporter } = this.#engine
-    if (options.deadLetterTopic !== undefined) return 'deadLetter'
-    if (error.code !== 'HANDLER_FAILED') return 'stop'
-    const { message, topic, partition, offset, cause } = error
+  #byDefault({ code, message, topic, partition, offset, cause }: OdradekError): FailureOutcome {
+    if (code !== 'HANDLER_FAILED') return 'stop'
     const advice = 'The group will not be given it again. Set "deadLetterTopic" to keep such records'
-    reporter.warn(new OdradekError(error.code, `${message}. ${advice}`, { topic, partition, offset, cause }))
+    this.#processing.reporter.warn(new OdradekError(code, `${message}. ${advice}`, { topic, partition, offset, cause }))
     this.#givenUpInARow++
     return 'skip'
   }

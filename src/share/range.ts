@@ -12,6 +12,12 @@ const SENT = 6
 /** How long an outcome waits for others to share its request. */
 const LINGER_MS = 20
 
+export interface AcquiredRecords {
+  firstOffset: bigint
+  lastOffset: bigint
+  deliveryCount: number
+}
+
 export interface AcknowledgementBatch {
   firstOffset: bigint
   lastOffset: bigint
@@ -23,29 +29,61 @@ export class Range {
   readonly firstOffset: bigint
   readonly size: number
   readonly deliveryCount: number
-  /** Offsets before this one have been handed out or settled. */
-  taken = 0
-  /** Offsets without an outcome. */
-  open: number
-  /** Outcomes that the broker has not been sent, and when they must go. */
-  unsent = 0
-  dueAt = Infinity
   readonly #states: Uint8Array
+  readonly #onDue: () => void
+  #taken = 0
+  #open: number
+  #unsent = 0
+  #dueAt = Infinity
 
-  constructor(acquired: { firstOffset: bigint; lastOffset: bigint; deliveryCount: number }) {
-    this.firstOffset = acquired.firstOffset
-    this.size = this.open = Number(acquired.lastOffset - acquired.firstOffset) + 1
-    this.deliveryCount = acquired.deliveryCount
+  /** `onDue` is called when the time for a request has changed. */
+  constructor({ firstOffset, lastOffset, deliveryCount }: AcquiredRecords, onDue: () => void) {
+    this.firstOffset = firstOffset
+    this.size = this.#open = Number(lastOffset - firstOffset) + 1
+    this.deliveryCount = deliveryCount
     this.#states = new Uint8Array(this.size).fill(OPEN)
+    this.#onDue = onDue
   }
 
-  /** True if this changes when a request should go. */
-  settle(index: number, outcome: Outcome): boolean {
+  /** How many offsets, from the first, have been handed out or passed over. */
+  get taken(): number {
+    return this.#taken
+  }
+
+  get waiting(): number {
+    return this.size - this.#taken
+  }
+
+  /** Offsets without an outcome. */
+  get open(): number {
+    return this.#open
+  }
+
+  /** Outcomes that the broker has not been sent. */
+  get unsent(): number {
+    return this.#unsent
+  }
+
+  /** When those must go. */
+  get dueAt(): number {
+    return this.#dueAt
+  }
+
+  /** Gives the index of the next waiting offset. */
+  take(): number {
+    return this.#taken++
+  }
+
+  acknowledge(index: number, outcome: Outcome): void {
     this.#states[index] = outcome
-    this.open--
-    if (this.unsent++ > 0) return this.open === 0
-    this.dueAt = performance.now() + LINGER_MS
-    return true
+    this.#open--
+    if (this.#unsent++ === 0) this.#dueAt = performance.now() + LINGER_MS
+    if (this.#unsent === 1 || this.#open === 0) this.#onDue()
+  }
+
+  /** Acknowledges waiting offsets without handing them out. */
+  passOver(outcome: Outcome, end = this.size): void {
+    while (this.#taken < Math.min(end, this.size)) this.acknowledge(this.#taken++, outcome)
   }
 
   /** Adds the unsent outcomes to `out`, and counts them as sent. */
@@ -55,8 +93,8 @@ export class Range {
       out.push(this.#batch(start, end, state))
       this.#states.fill(SENT, start, end)
     })
-    this.unsent = 0
-    this.dueAt = Infinity
+    this.#unsent = 0
+    this.#dueAt = Infinity
   }
 
   addRenewals(out: AcknowledgementBatch[]): void {

@@ -1,21 +1,51 @@
-import { isThenable } from '../async.ts'
-import { overlappingRead } from '../consumer/loop.ts'
-import { Pacer } from '../processing/pacer.ts'
-import type { ShareEngine } from './engine.ts'
-import { type Ticket, TicketContext } from './ticket.ts'
+import { overlappingRead, type Processing } from '../processing/processing.ts'
+import { type JobSource, Workers } from '../processing/workers.ts'
+import type { ShareBuffer } from './buffer.ts'
+import { type InFlightRecord, ShareContext } from './in-flight.ts'
+import type { Membership } from './membership.ts'
+import type { Outcomes } from './outcomes.ts'
 import type { AnyShareRecord, ShareRunOptions } from './types.ts'
+
+export interface ReaderParts {
+  processing: Processing
+  buffer: ShareBuffer
+  outcomes: Outcomes
+  membership: Membership
+}
+
+/** Calls a handler for each record, until the consumer closes. */
+export function runHandlers(
+  parts: ReaderParts,
+  { eachRecord, concurrency = 1 }: ShareRunOptions<unknown, unknown>,
+): void {
+  const { processing, buffer, outcomes, membership } = parts
+  const source: JobSource<InFlightRecord> = {
+    take: () => buffer.take(),
+    prepare: (job) => outcomes.prepare(job),
+    call: (job) => eachRecord(job.record, new ShareContext(job)),
+    describe: ({ record, range }) => ({ records: [record], batch: false, attempt: range.deliveryCount, retry: false }),
+    failed: (job, error) => outcomes.handlerFailed(job, error).then(() => 'drop'),
+    done(job) {
+      outcomes.done(job)
+      return buffer.take()
+    },
+    drop: (job) => outcomes.drop(job),
+  }
+  const workers = new Workers(processing, source, concurrency)
+  buffer.attach(concurrency, () => workers.wake())
+  membership.join()
+}
 
 /** Written by hand: an async generator costs several promises per record. */
 export class ShareIterator implements AsyncIterableIterator<AnyShareRecord> {
-  readonly #engine: ShareEngine
-  readonly #pacer = new Pacer()
+  readonly #parts: ReaderParts
   #state: 'new' | 'reading' | 'ended' = 'new'
   #asking = false
-  #ticket: Ticket | undefined
+  #inFlight: InFlightRecord | undefined
   #wake: (() => void) | undefined
 
-  constructor(engine: ShareEngine) {
-    this.#engine = engine
+  constructor(parts: ReaderParts) {
+    this.#parts = parts
   }
 
   [Symbol.asyncIterator](): this {
@@ -23,33 +53,29 @@ export class ShareIterator implements AsyncIterableIterator<AnyShareRecord> {
   }
 
   async next(): Promise<IteratorResult<AnyShareRecord>> {
-    const { inbox, outcomes, lifecycle, tracing } = this.#engine
-    if (this.#asking) throw overlappingRead()
+    const { processing, buffer, outcomes, membership } = this.#parts
+    const { lifecycle, tracing, pacer } = processing
+    if (this.#asking) throw overlappingRead(lifecycle)
     if (this.#state === 'new') {
-      this.#engine.beginReading(1, () => this.#wake?.())
+      buffer.attach(1, () => this.#wake?.())
+      membership.join()
       this.#state = 'reading'
     }
-    if (this.#ticket) {
-      tracing.letGo(true)
-      outcomes.succeeded(this.#ticket)
-      outcomes.finish(this.#ticket)
-      this.#ticket = undefined
-    }
+    this.#letGo(true)
     this.#asking = true
     try {
       while (this.#state === 'reading') {
-        if (--this.#pacer.countdown <= 0 && this.#pacer.due()) await this.#pacer.turn
-        const ticket = inbox.take()
-        if (ticket) {
-          const ready = outcomes.prepare(ticket)
+        if (--pacer.countdown <= 0 && pacer.due()) await pacer.turn
+        const taken = buffer.take()
+        if (taken) {
+          const ready = outcomes.prepare(taken)
           if ((ready === true || (await ready)) && this.#state === 'reading') {
-            this.#ticket = ticket
-            if (tracing.on) tracing.handOut([ticket.record], false, ticket.deliveryCount)
-            return { value: ticket.record, done: false }
+            this.#inFlight = taken
+            if (tracing.on) tracing.handOut([taken.record], false, taken.range.deliveryCount)
+            return { value: taken.record, done: false }
           }
-          outcomes.release(ticket)
-          outcomes.finish(ticket)
-        } else if (inbox.ended) {
+          outcomes.drop(taken)
+        } else if (buffer.ended) {
           this.#state = 'ended'
           await lifecycle.outcome()
         } else await new Promise<void>((resolve) => (this.#wake = resolve))
@@ -62,71 +88,22 @@ export class ShareIterator implements AsyncIterableIterator<AnyShareRecord> {
 
   /** `break` and `throw` look alike from here, so the record in hand is released. */
   async return(): Promise<IteratorResult<AnyShareRecord>> {
-    const { inbox, outcomes, lifecycle } = this.#engine
     const wasReading = this.#state === 'reading'
     this.#state = 'ended'
-    if (this.#ticket) {
-      this.#engine.tracing.letGo(false)
-      outcomes.release(this.#ticket)
-      outcomes.finish(this.#ticket)
-      this.#ticket = undefined
-    }
+    this.#letGo(false)
     if (wasReading) {
-      inbox.end()
-      await lifecycle.close()
+      this.#parts.buffer.end()
+      await this.#parts.processing.lifecycle.close()
     }
     return { value: undefined, done: true }
   }
-}
 
-/** Calls a handler for each record, on up to `concurrency` workers. */
-export class ShareRunner {
-  readonly #engine: ShareEngine
-  readonly #handler: ShareRunOptions<unknown, unknown>['eachRecord']
-  readonly #pacer = new Pacer()
-  #freeSlots: number
-  #starting = false
-
-  constructor(engine: ShareEngine, handler: ShareRunOptions<unknown, unknown>['eachRecord'], concurrency: number) {
-    this.#engine = engine
-    this.#handler = handler
-    this.#freeSlots = concurrency
-  }
-
-  readonly wake = (): void => {
-    if (this.#starting) return
-    this.#starting = true
-    while (this.#freeSlots > 0) {
-      const ticket = this.#engine.inbox.take()
-      if (!ticket) break
-      this.#work(ticket).catch(this.#engine.fail)
-    }
-    this.#starting = false
-  }
-
-  async #work(first: Ticket): Promise<void> {
-    const { inbox, outcomes, tracing } = this.#engine
-    const handler = this.#handler
-    const pacer = this.#pacer
-    this.#freeSlots--
-    for (let ticket: Ticket | undefined = first; ticket; ticket = inbox.take()) {
-      const ready = outcomes.prepare(ticket)
-      if (ready === true || (await ready)) {
-        try {
-          const { record, deliveryCount: attempt } = ticket
-          const context = new TicketContext(ticket)
-          const result = tracing.on
-            ? tracing.call({ records: [record], batch: false, attempt, retry: false }, handler, record, context)
-            : handler(record, context)
-          if (isThenable(result)) await result
-          outcomes.succeeded(ticket)
-        } catch (error) {
-          await outcomes.handlerFailed(ticket, error)
-        }
-      }
-      outcomes.finish(ticket)
-      if (--pacer.countdown <= 0 && pacer.due()) await pacer.turn
-    }
-    this.#freeSlots++
+  #letGo(done: boolean): void {
+    const inFlight = this.#inFlight
+    if (!inFlight) return
+    this.#inFlight = undefined
+    this.#parts.processing.tracing.letGo(done)
+    if (done) this.#parts.outcomes.done(inFlight)
+    else this.#parts.outcomes.drop(inFlight)
   }
 }

@@ -1,135 +1,113 @@
-import { Alarm, backoffMs } from '../async.ts'
+import { Alarm } from '../async.ts'
+import { MAX_INT32 } from '../client/checks.ts'
 import { findLeader } from '../cluster/leaders.ts'
-import { DEFAULTS } from '../consumer/options.ts'
 import { OdradekError } from '../errors.ts'
 import { comparePartitions, partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import type { SharePartition } from './acquisition.ts'
-import type { ShareEngine } from './engine.ts'
-import { idOf } from './locks.ts'
-import { Session } from './session.ts'
+import { MAX_BUFFERED_BYTES } from '../processing/options.ts'
+import { Route } from './route.ts'
+import { type FetchLimits, Session, type SessionSetup } from './session.ts'
+import type { AnyShareOptions } from './types.ts'
 
 const LEADERLESS_RETRY_MS = 250
 
-/** An assigned partition, and how fetching it goes. */
-export class Route implements SharePartition {
-  readonly topic: string
-  readonly partition: number
-  readonly topicId: string
-  /** A fetch of it has succeeded. */
-  reached = false
-  retryAt = 0
-  trouble: { error: OdradekError; since: number } | undefined
-  #failures = 0
-
-  constructor({ topic, partition }: TopicPartition, topicId: string) {
-    this.topic = topic
-    this.partition = partition
-    this.topicId = topicId
-  }
-
-  answered(): void {
-    this.reached = true
-    this.trouble = undefined
-    this.#failures = 0
-  }
-
-  troubled(error: OdradekError): void {
-    this.trouble = { error, since: this.trouble?.since ?? performance.now() }
-  }
-
-  backOff(error: OdradekError): void {
-    this.troubled(error)
-    this.retryAt = performance.now() + backoffMs(this.#failures++)
-  }
-}
-
 /** Keeps each assigned partition in the session with its leader. */
 export class Router {
-  readonly routes = new Map<string, Route>()
-  readonly #engine: ShareEngine
+  readonly #setup: SessionSetup
+  readonly #budget: number
+  readonly #routes = new Map<string, Route>()
   readonly #sessions = new Map<number, Session>()
   readonly #alarm = new Alarm(() => this.#lookAgain())
-  #fetching = 1
+  #leaders = 1
 
-  constructor(engine: ShareEngine) {
-    this.#engine = engine
-    engine.cluster.metadata.onChange(() => this.#route())
+  constructor(setup: SessionSetup, { maxBufferedBytes = MAX_BUFFERED_BYTES }: AnyShareOptions) {
+    this.#setup = setup
+    this.#budget = Math.min(maxBufferedBytes, MAX_INT32)
+    setup.buffer.onRoom(() => this.#sessions.forEach((session) => session.wake()))
+    setup.processing.cluster.metadata.onChange(() => this.#route())
+    setup.processing.lifecycle.on('dispose', () => {
+      this.#alarm.clear()
+      for (const session of this.#sessions.values()) session.dispose()
+    })
+  }
+
+  get routes(): ReadonlyMap<string, Route> {
+    return this.#routes
   }
 
   get assignment(): TopicPartition[] {
-    return Array.from(this.routes.values(), topicPartition).sort(comparePartitions)
+    return Array.from(this.#routes.values(), topicPartition).sort(comparePartitions)
   }
 
-  get busy(): boolean {
-    return [...this.#sessions.values()].some(({ busy }) => busy)
-  }
-
-  get bufferedBytes(): number {
-    let bytes = 0
-    for (const { locks } of this.#sessions.values()) bytes += locks.bytes
-    return bytes
+  get stats(): Session['stats'] {
+    const sum = {
+      fetches: 0,
+      fetchedBytes: 0,
+      accepted: 0,
+      released: 0,
+      rejected: 0,
+      renewed: 0,
+      lost: 0,
+      bufferedBytes: 0,
+    }
+    for (const { stats } of this.#sessions.values()) {
+      for (const name of Object.keys(sum) as (keyof typeof sum)[]) sum[name] += stats[name]
+    }
+    return sum
   }
 
   assign(partitions: readonly TopicPartition[]): void {
-    for (const each of partitions) this.routes.set(partitionKey(each), new Route(each, ''))
+    for (const each of partitions) this.#routes.set(partitionKey(each), new Route(each, ''))
     this.#route()
   }
 
   /** Only fetching stops: locks do not depend on the assignment, so records already held are still handled. */
   revoke(partitions: readonly TopicPartition[]): void {
-    for (const each of partitions) this.routes.delete(partitionKey(each))
+    for (const each of partitions) this.#routes.delete(partitionKey(each))
     this.#route()
+  }
+
+  /** Resolves when the requests now in flight have ended. */
+  answered(): Promise<unknown> {
+    return Promise.all(Array.from(this.#sessions.values(), async ({ request }) => request))
+  }
+
+  close(): Promise<unknown> {
+    return Promise.all(Array.from(this.#sessions.values(), (session) => session.close()))
   }
 
   /** What one session may ask for now. Every broker may answer in full, so each gets a part. */
-  share(now: number): { records: number; bytes: number } | undefined {
-    const { inbox, options } = this.#engine
-    const records = Math.ceil(inbox.room(now) / this.#fetching)
-    const budget = Math.min(options.maxBufferedBytes ?? DEFAULTS.maxBufferedBytes, 0x7fffffff)
-    const bytes = Math.ceil(Math.min(budget - this.bufferedBytes, budget / 2) / this.#fetching)
+  readonly #limits = (now: number): FetchLimits | undefined => {
+    let free = this.#budget
+    for (const { bufferedBytes } of this.#sessions.values()) free -= bufferedBytes
+    const records = Math.ceil(this.#setup.buffer.room(now) / this.#leaders)
+    const bytes = Math.ceil(Math.min(free, this.#budget / 2) / this.#leaders)
     return records > 0 && bytes > 0 ? { records, bytes } : undefined
   }
 
-  wake(): void {
-    for (const session of this.#sessions.values()) session.wake()
-  }
-
-  async close(): Promise<void> {
-    await Promise.all(Array.from(this.#sessions.values(), (session) => session.close()))
-  }
-
-  dispose(): void {
-    this.#alarm.clear()
-    for (const session of this.#sessions.values()) session.dispose()
-  }
-
   #route(): void {
-    const { cluster, lifecycle } = this.#engine
+    const { cluster, lifecycle } = this.#setup.processing
     if (lifecycle.stopping) return
-    for (const session of this.#sessions.values()) session.routes = new Map()
-    for (const [key, known] of this.routes) {
+    const byLeader = new Map<number, Route[]>()
+    for (const [key, known] of this.#routes) {
       // A topic that was created again has a new id.
       const topicId = cluster.metadata.topic(known.topic)?.id ?? known.topicId
       const route = topicId === known.topicId ? known : new Route(known, topicId)
-      this.routes.set(key, route)
+      this.#routes.set(key, route)
       const info = findLeader(cluster.metadata, route, 'Fetching')
       if (info instanceof OdradekError) {
-        route.troubled(info)
+        route.failed(info)
         this.#alarm.by(performance.now() + LEADERLESS_RETRY_MS)
-      } else this.#sessionWith(info.leader).routes.set(idOf(route), route)
+      } else if (!byLeader.get(info.leader)?.push(route)) byLeader.set(info.leader, [route])
     }
-    this.#fetching = Math.max(1, [...this.#sessions.values()].filter(({ routes }) => routes.size > 0).length)
-    this.wake()
+    this.#leaders = Math.max(1, byLeader.size)
+    for (const nodeId of byLeader.keys()) {
+      if (!this.#sessions.has(nodeId)) this.#sessions.set(nodeId, new Session(this.#setup, nodeId, this.#limits))
+    }
+    for (const [nodeId, session] of this.#sessions) session.assign(byLeader.get(nodeId) ?? [])
   }
 
   #lookAgain(): void {
-    this.#engine.cluster.metadata.requestRefresh()
+    this.#setup.processing.cluster.metadata.requestRefresh()
     this.#route()
-  }
-
-  #sessionWith(nodeId: number): Session {
-    const session = this.#sessions.get(nodeId) ?? new Session(this.#engine, nodeId)
-    this.#sessions.set(nodeId, session)
-    return session
   }
 }

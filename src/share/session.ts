@@ -3,11 +3,14 @@ import type { Channel } from '../cluster/index.ts'
 import { partitionError } from '../cluster/leaders.ts'
 import { asOdradekError, type OdradekError } from '../errors.ts'
 import { groupBy } from '../partitions.ts'
+import type { Processing } from '../processing/processing.ts'
 import { brokerError, KafkaCode, type ResponseOf, ShareAcknowledge, ShareFetch } from '../protocol/index.ts'
+import type { DecodeSettings } from '../protocol/records/index.ts'
 import { Acquisition, type SharePartition } from './acquisition.ts'
-import type { ShareEngine } from './engine.ts'
+import type { ShareBuffer } from './buffer.ts'
+import type { GroupSettings } from './group-settings.ts'
 import { idOf, Locks, type Reports } from './locks.ts'
-import type { Route } from './router.ts'
+import type { Route } from './route.ts'
 
 const OPENING_EPOCH = 0
 const CLOSING_EPOCH = -1
@@ -29,16 +32,33 @@ const LEADER_MOVED = new Set<number>([
 type Reply = ResponseOf<typeof ShareFetch> | ResponseOf<typeof ShareAcknowledge>
 type PartitionReply = Reply['responses'][number]['partitions'][number]
 
+/** What all the sessions of a member work with. */
+export interface SessionSetup {
+  processing: Processing
+  settings: GroupSettings
+  buffer: ShareBuffer
+  decode: DecodeSettings
+  identity(): { groupId: string; memberId: string }
+}
+
+/** The most that one fetch may ask for. */
+export interface FetchLimits {
+  records: number
+  bytes: number
+}
+
 /** The share session with one broker. Fetches and acknowledgements count on one epoch, so they go one at a time. */
 export class Session {
-  readonly locks: Locks
-  /** The assigned partitions that this broker leads, by `idOf`. */
-  routes = new Map<string, Route>()
-  readonly #engine: ShareEngine
+  readonly #setup: SessionSetup
+  readonly #limits: (now: number) => FetchLimits | undefined
+  readonly #locks: Locks
   readonly #nodeId: number
   readonly #channel: Channel
   readonly #alarm = new Alarm(() => this.wake())
   readonly #ended = deferred()
+  readonly #counts = { fetches: 0, fetchedBytes: 0 }
+  /** The assigned partitions that this broker leads. */
+  #routes: readonly Route[] = []
   /** The partitions that the broker has in the session. */
   #known = new Map<string, SharePartition>()
   #epoch = OPENING_EPOCH
@@ -46,20 +66,39 @@ export class Session {
   #lockMs = 0
   #failures = 0
   #retryAt = 0
-  #busy = false
+  #request: Promise<void> | undefined
   #closing = false
   #scheduled: NodeJS.Immediate | undefined
 
-  constructor(engine: ShareEngine, nodeId: number) {
-    this.#engine = engine
+  constructor(setup: SessionSetup, nodeId: number, limits: (now: number) => FetchLimits | undefined) {
+    this.#setup = setup
+    this.#limits = limits
     this.#nodeId = nodeId
-    this.#channel = engine.cluster.channel(nodeId, 'fetch')
-    this.locks = new Locks(engine)
+    this.#channel = setup.processing.cluster.channel(nodeId, 'fetch')
+    this.#locks = new Locks(setup.processing, setup.settings, setup.buffer)
+  }
+
+  get stats(): Locks['stats'] & { fetches: number; fetchedBytes: number } {
+    return { ...this.#counts, ...this.#locks.stats }
+  }
+
+  get bufferedBytes(): number {
+    return this.#locks.bytes
+  }
+
+  /** The request in flight. It never rejects. */
+  get request(): Promise<void> | undefined {
+    return this.#request
+  }
+
+  assign(routes: readonly Route[]): void {
+    this.#routes = routes
+    this.wake()
   }
 
   /** Deferred, so that all that happens in this turn of the event loop shares a request. */
   readonly wake = (): void => {
-    if (this.#busy || this.#scheduled || this.#engine.cluster.signal.aborted) return
+    if (this.#request || this.#scheduled || this.#setup.processing.cluster.signal.aborted) return
     this.#scheduled = setImmediate(() => {
       this.#scheduled = undefined
       this.#step()
@@ -76,57 +115,45 @@ export class Session {
   dispose(): void {
     this.#alarm.clear()
     clearImmediate(this.#scheduled)
-    this.locks.lose(() => true, 'the broker did not answer before the consumer closed')
+    this.#locks.lose(() => true, 'the broker did not answer before the consumer closed')
     this.#ended.resolve()
   }
 
-  get busy(): boolean {
-    return this.#busy
-  }
-
   get #canRenew(): boolean {
-    return this.#version >= 2 && this.#engine.settings.allowsRenewal
+    return this.#version >= 2 && this.#setup.settings.allowsRenewal
   }
 
   #step(): void {
-    const request = this.#nextRequest(performance.now())
-    if (!request) return
-    this.#busy = true
-    void request.catch(this.#engine.fail).then(() => {
-      this.#busy = false
-      this.#engine.lifecycle.changed()
-      this.wake()
-    })
+    this.#request = this.#nextRequest(performance.now())
+      ?.catch(this.#setup.processing.lifecycle.fail)
+      .then(() => {
+        this.#request = undefined
+        this.wake()
+      })
   }
 
   #nextRequest(now: number): Promise<void> | undefined {
-    const { locks } = this
-    const { lifecycle, router } = this.#engine
+    const locks = this.#locks
     locks.lose(({ expiresAt }) => expiresAt <= now, this.#whyExpired())
-    if (this.#closing || (this.routes.size === 0 && locks.isEmpty)) {
+    if (this.#closing || (this.#routes.length === 0 && locks.isEmpty)) {
       if (this.#epoch !== OPENING_EPOCH) return this.#acknowledge(locks.takeOutcomes(Infinity), 'close')
       if (this.#closing) this.#ended.resolve()
       return undefined
     }
-    const renewAt = this.#canRenew ? locks.earliest('renewAt') : Infinity
+    const renewAt = this.#canRenew ? locks.renewAt : Infinity
     if (renewAt <= now) return this.#acknowledge(locks.takeRenewals(), 'renew')
 
-    const routes = lifecycle.stopping ? [] : [...this.routes.values()]
+    const routes = this.#setup.processing.lifecycle.stopping ? [] : this.#routes
     const retryAt = Math.max(
       this.#retryAt,
       routes.reduce((at, route) => Math.min(at, route.retryAt), Infinity),
     )
-    const share = retryAt <= now ? router.share(now) : undefined
-    if (share) {
-      return this.#fetch(
-        routes.filter((route) => route.retryAt <= now),
-        share,
-        now,
-      )
-    }
+    const limits = retryAt <= now ? this.#limits(now) : undefined
+    const due = routes.filter((route) => route.retryAt <= now)
+    if (limits) return this.#fetch(due, limits, now)
     const { outcomesDueAt } = locks
-    if (outcomesDueAt <= now) return this.#acknowledge(locks.takeOutcomes(Infinity), 'settle')
-    const wakeAt = Math.min(renewAt, outcomesDueAt, locks.earliest('expiresAt'), retryAt > now ? retryAt : Infinity)
+    if (outcomesDueAt <= now) return this.#acknowledge(locks.takeOutcomes(Infinity), 'outcomes')
+    const wakeAt = Math.min(renewAt, outcomesDueAt, locks.expiresAt, retryAt > now ? retryAt : Infinity)
     this.#alarm.by(wakeAt)
     return undefined
   }
@@ -138,27 +165,29 @@ export class Session {
     return `${ranOut}, and ${reason}. Raise the group's share.record.lock.duration.ms`
   }
 
-  async #fetch(routes: Route[], share: { records: number; bytes: number }, askedAt: number): Promise<void> {
-    const { inbox, cluster, counts, reporter } = this.#engine
-    const { inBulk, msPerRecord } = inbox.appetite
-    const reports = this.locks.takeOutcomes(inBulk ? askedAt : Infinity)
+  async #fetch(routes: Route[], limits: FetchLimits, askedAt: number): Promise<void> {
+    const { buffer, processing, decode } = this.#setup
+    const { cluster, reporter } = processing
+    const { inBulk, msPerRecord } = buffer.prefetch
+    const reports = this.#locks.takeOutcomes(inBulk ? askedAt : Infinity)
     const wanted = new Map(routes.map((route) => [idOf(route), route]))
     const named = new Map<string, SharePartition>([...wanted].filter(([id]) => !this.#known.has(id)))
     for (const [id, { source }] of reports) named.set(id, source)
     // Naming a partition adds it to the session, even if only to acknowledge.
     const forgotten = [...new Map([...this.#known, ...named])].filter(([id]) => !wanted.has(id)).map(([, each]) => each)
-    const maxWaitMs = this.locks.isEmpty
+    const maxWaitMs = this.#locks.isEmpty
       ? IDLE_WAIT_MS
-      : Math.min(BUSY_WAIT_MS, Math.ceil(inbox.held * msPerRecord) || 1)
+      : Math.min(BUSY_WAIT_MS, Math.ceil(buffer.held * msPerRecord) || 1)
     const body = (version: number) => {
       this.#version = version
       return {
-        ...this.#identity(this.#epoch),
+        ...this.#setup.identity(),
+        shareSessionEpoch: this.#epoch,
         maxWaitMs,
         minBytes: 1,
-        maxBytes: share.bytes,
-        maxRecords: share.records,
-        batchSize: Math.min(share.records, RANGE_RECORDS),
+        maxBytes: limits.bytes,
+        maxRecords: limits.records,
+        batchSize: Math.min(limits.records, RANGE_RECORDS),
         shareAcquireMode: inBulk ? WHOLE_BATCHES : EXACT_COUNT,
         topics: topicsOf(named.values(), reports),
         forgottenTopicsData: topicsOf(forgotten, reports).map(({ topicId, partitions }) => {
@@ -180,27 +209,28 @@ export class Session {
       if (!route) continue
       if (part.errorCode !== 0) this.#fetchRefused(route, part, reply)
       else if (part.acquiredRecords.length > 0) {
-        const acquisition = new Acquisition(route, part, this.#engine.decodeSettings, this.wake)
+        const acquisition = new Acquisition(route, part, decode, this.wake)
         acquisition.locked(askedAt, now, this.#lockMs)
-        this.locks.add(acquisition)
+        this.#locks.add(acquisition)
         acquisitions.push(acquisition)
       }
     }
     for (const route of routes) if (route.retryAt <= askedAt) route.answered()
     const bytes = acquisitions.reduce((sum, each) => sum + each.bytes, 0)
-    counts.fetches++
-    counts.fetchedBytes += bytes
+    this.#counts.fetches++
+    this.#counts.fetchedBytes += bytes
     reporter.emit('fetch', { nodeId: this.#nodeId, bytes, partitions: acquisitions.length, durationMs: now - askedAt })
-    if (acquisitions.length > 0) inbox.add(acquisitions, now)
+    if (acquisitions.length > 0) buffer.add(acquisitions, now)
   }
 
   /** A broker undoes all that a request says about a partition if any of it fails, so renewals travel alone. */
-  async #acknowledge(reports: Reports, purpose: 'settle' | 'renew' | 'close'): Promise<void> {
+  async #acknowledge(reports: Reports, purpose: 'outcomes' | 'renew' | 'close'): Promise<void> {
     if (reports.size === 0 && purpose !== 'close') return
     const askedAt = performance.now()
     const sources = Array.from(reports.values(), ({ source }) => source)
     const request = this.#channel.send(ShareAcknowledge, {
-      ...this.#identity(purpose === 'close' ? CLOSING_EPOCH : this.#epoch),
+      ...this.#setup.identity(),
+      shareSessionEpoch: purpose === 'close' ? CLOSING_EPOCH : this.#epoch,
       isRenewAck: purpose === 'renew',
       topics: topicsOf(sources, reports),
     })
@@ -211,14 +241,9 @@ export class Session {
     for (const [id, part] of partsOf(reply)) {
       const error = this.#answered(reports, id, part.errorCode, part.errorMessage, part, reply)
       const renewed = (purpose === 'renew' && reports.get(id)?.acquisitions) || []
-      if (error) this.locks.lose((each) => renewed.includes(each), error.message, error)
+      if (error) this.#locks.lose((each) => renewed.includes(each), error.message, error)
       else for (const acquisition of renewed) acquisition.locked(askedAt, performance.now(), this.#lockMs)
     }
-  }
-
-  #identity(shareSessionEpoch: number): { groupId: string; memberId: string; shareSessionEpoch: number } {
-    const { options, member } = this.#engine
-    return { groupId: options.groupId, memberId: member.info.memberId, shareSessionEpoch }
   }
 
   /** Undefined if the request failed as a whole, which ends the session and its locks. */
@@ -237,11 +262,11 @@ export class Session {
       const error = asOdradekError(thrown)
       this.#forgetSession()
       this.#retryAt = performance.now() + backoffMs(this.#failures++)
-      for (const report of reports.values()) this.locks.unconfirmed(report, error)
-      this.locks.lose(() => true, error.message, error)
-      for (const route of this.routes.values()) route.troubled(error)
-      if (error.retriable) this.#engine.cluster.metadata.requestRefresh()
-      else this.#engine.fail(error)
+      for (const report of reports.values()) this.#locks.unconfirmed(report, error)
+      this.#locks.lose(() => true, error.message, error)
+      for (const route of this.#routes) route.failed(error)
+      if (error.retriable) this.#setup.processing.cluster.metadata.requestRefresh()
+      else this.#setup.processing.lifecycle.fail(error)
       return undefined
     }
   }
@@ -263,14 +288,14 @@ export class Session {
     const report = reports.get(id)
     if (!report) return undefined
     if (errorCode === 0) {
-      this.locks.confirmed(report)
+      this.#locks.confirmed(report)
       return undefined
     }
     const broker = this.#channel.address
     const error = partitionError(errorCode, 'Acknowledging records of', report.source, { broker, message })
-    this.locks.unconfirmed(report, error)
+    this.#locks.unconfirmed(report, error)
     if (LEADER_MOVED.has(errorCode)) this.#leaderMoved(report.source, error, part, reply)
-    else if (error.code === 'AUTHORIZATION_FAILED') this.#engine.fail(error)
+    else if (error.code === 'AUTHORIZATION_FAILED') this.#setup.processing.lifecycle.fail(error)
     return error
   }
 
@@ -279,15 +304,15 @@ export class Session {
     const error = partitionError(errorCode, 'Fetching', route, { broker: this.#channel.address, message })
     // These two come while the broker loads or resets a partition's share state.
     const passing = errorCode === KafkaCode.UNKNOWN_SERVER_ERROR || errorCode === KafkaCode.FENCED_STATE_EPOCH
-    if (!error.retriable && !passing) return this.#engine.fail(error)
+    if (!error.retriable && !passing) return this.#setup.processing.lifecycle.fail(error)
     route.backOff(error)
     if (LEADER_MOVED.has(errorCode)) this.#leaderMoved(route, error, part, reply)
   }
 
   /** Locks live in the leader's memory, and do not move with it. */
   #leaderMoved(source: SharePartition, error: OdradekError, part: PartitionReply, reply: Reply): void {
-    const { metadata } = this.#engine.cluster
-    this.locks.lose((each) => idOf(each.source) === idOf(source), error.message, error)
+    const { metadata } = this.#setup.processing.cluster
+    this.#locks.lose((each) => idOf(each.source) === idOf(source), error.message, error)
     if (!metadata.applyLeaderHint(source, part.currentLeader, reply.nodeEndpoints)) metadata.requestRefresh()
   }
 }

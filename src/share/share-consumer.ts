@@ -1,9 +1,18 @@
-import type { Health, Topics } from '../consumer/types.ts'
+import { waitAtMost } from '../async.ts'
 import type { TopicPartition } from '../partitions.ts'
-import { ShareEngine } from './engine.ts'
+import { HealthMonitor } from '../processing/health.ts'
+import { createProcessing, type Processing } from '../processing/processing.ts'
+import type { Health, Topics } from '../processing/types.ts'
+import { ShareBuffer } from './buffer.ts'
+import { GroupSettings } from './group-settings.ts'
+import { ShareHealth } from './health.ts'
+import { Membership } from './membership.ts'
 import { checkShareOptions, checkShareRunOptions } from './options.ts'
+import { Outcomes } from './outcomes.ts'
 import { ACCEPT, REJECT, RELEASE } from './range.ts'
-import { ShareIterator, ShareRunner } from './readers.ts'
+import { type ReaderParts, runHandlers, ShareIterator } from './readers.ts'
+import { Router } from './router.ts'
+import { IDLE_WAIT_MS } from './session.ts'
 import type {
   AnyShareOptions,
   ShareConsumerEvents,
@@ -15,68 +24,103 @@ import type {
 
 /** Reads Kafka topics as a queue (KIP-932). It connects on first use. docs/share-groups.md has the rules. */
 export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<ShareRecord<K, V>>, AsyncDisposable {
-  readonly #engine: ShareEngine
+  readonly #processing: Processing<ShareConsumerEvents>
+  readonly #parts: ReaderParts
+  readonly #router: Router
+  readonly #health: HealthMonitor
 
-  constructor(options: ShareConsumerOptions<K, V>) {
-    checkShareOptions(options as AnyShareOptions)
-    this.#engine = new ShareEngine(this, { ...options } as AnyShareOptions)
+  constructor(given: ShareConsumerOptions<K, V>) {
+    checkShareOptions(given as AnyShareOptions)
+    const options = { ...given } as AnyShareOptions
+    const { groupId, checkCrc = true, codecs, maxInflatedBytes, closeTimeoutMs = Infinity } = options
+    const processing = createProcessing<ShareConsumerEvents>(this, options, ['assigned'])
+    const { lifecycle, cluster, subscription } = processing
+    const settings = new GroupSettings(cluster, groupId, options.deliveryLimit)
+    const buffer = new ShareBuffer(processing, settings, options)
+    const decode = { checkCrc, codecs, maxInflatedBytes }
+    const identity = () => ({ groupId, memberId: membership.info.memberId })
+    const router = new Router({ processing, settings, buffer, decode, identity }, options)
+    const membership: Membership = new Membership(processing, router, options)
+    const probe = new ShareHealth({ processing, settings, buffer, router, membership }, options)
+    this.#processing = processing
+    this.#parts = { processing, buffer, membership, outcomes: new Outcomes(processing, settings, buffer) }
+    this.#router = router
+    this.#health = new HealthMonitor(processing, probe, options.maxProcessingMs)
+
+    lifecycle.follow({
+      async connect() {
+        await subscription.connect()
+        await membership.checkSupport()
+        await settings.refresh()
+      },
+      async drain() {
+        // A fetch in flight may bring records on their last delivery.
+        const patienceMs = Math.min(2 * IDLE_WAIT_MS, closeTimeoutMs / 2)
+        if (!buffer.ended) await lifecycle.unlessAbandoned(waitAtMost(patienceMs, router.answered()))
+        await lifecycle.unlessAbandoned(buffer.emptied())
+        buffer.end()
+      },
+      async leave() {
+        await Promise.all([router.close(), membership.leave()])
+      },
+    })
   }
 
   /** Resolves once the consumer has closed, for whatever reason. A fatal error goes to the read, and to the `close` event. */
   get closed(): Promise<void> {
-    return this.#engine.lifecycle.closed
+    return this.#processing.lifecycle.closed
   }
 
   /** Optional, as every read connects. Rejects if the brokers cannot be reached, or have no share groups. */
   connect(): Promise<void> {
-    return this.#engine.connect()
+    return this.#processing.lifecycle.connect()
   }
 
   /** Sets or replaces the topics. */
   subscribe(topics: Topics): void {
-    this.#engine.subscribe(topics)
+    this.#processing.subscription.replace(topics)
   }
 
   /** A record is accepted when the loop asks for the next. Leaving the loop releases it, and closes the consumer. */
   [Symbol.asyncIterator](): AsyncIterableIterator<ShareRecord<K, V>> {
-    return new ShareIterator(this.#engine) as AsyncIterableIterator<ShareRecord<K, V>>
+    return new ShareIterator(this.#parts) as AsyncIterableIterator<ShareRecord<K, V>>
   }
 
   /** Calls a handler until the consumer closes. A record is accepted when its handler resolves, and released if it throws. */
   async run(options: ShareRunOptions<K, V>): Promise<void> {
     const given = options as ShareRunOptions<unknown, unknown>
     checkShareRunOptions(given)
-    const { eachRecord, concurrency = 1 } = given
-    this.#engine.beginReading(concurrency, new ShareRunner(this.#engine, eachRecord, concurrency).wake)
-    await this.#engine.lifecycle.outcome()
+    runHandlers(this.#parts, given)
+    await this.#processing.lifecycle.outcome()
   }
 
   /** The record in hand is done, whatever the handler or loop body does next. */
   accept(record: ShareRecord<K, V>): void {
-    this.#engine.outcomes.choose(record, ACCEPT, 'accept()')
+    this.#parts.outcomes.choose(record, ACCEPT, 'accept()')
   }
 
   /** The record in hand goes back to the group, for another delivery. */
   release(record: ShareRecord<K, V>): void {
-    this.#engine.outcomes.choose(record, RELEASE, 'release()')
+    this.#parts.outcomes.choose(record, RELEASE, 'release()')
   }
 
   /** The record in hand can never be handled, and is not delivered again. */
   reject(record: ShareRecord<K, V>): void {
-    this.#engine.outcomes.choose(record, REJECT, 'reject()')
+    this.#parts.outcomes.choose(record, REJECT, 'reject()')
   }
 
   /** The partitions that this member fetches from. Other members may have them too. */
   assignment(): TopicPartition[] {
-    return this.#engine.router.assignment
+    return this.#router.assignment
   }
 
   health(): Health {
-    return this.#engine.watchdog.health()
+    return this.#health.health()
   }
 
   stats(): ShareStats {
-    return this.#engine.stats()
+    const records = this.#parts.outcomes.delivered
+    return { records, ...this.#router.stats, ...this.#processing.failures.counts, partitions: this.#router.routes.size }
   }
 
   /** Gives a function that removes the listener. */
@@ -84,17 +128,17 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
     name: Name,
     listener: (event: ShareConsumerEvents[Name]) => unknown,
   ): () => void {
-    return this.#engine.reporter.on(name, listener)
+    return this.#processing.reporter.on(name, listener)
   }
 
   /** Asks for a graceful end: what is in hand finishes and is acknowledged. Safe anywhere, handlers included. */
   stop(): void {
-    this.#engine.lifecycle.stop()
+    this.#processing.lifecycle.stop()
   }
 
   /** Stops and waits, for at most `closeTimeoutMs` before it aborts handlers and releases their records. */
   close(): Promise<void> {
-    return this.#engine.lifecycle.close()
+    return this.#processing.lifecycle.close()
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,5 +1,5 @@
-import type { CommonEvents, CommonOptions, ConsumerEvents, HandlerContext } from '../consumer/types.ts'
 import type { TopicPartition } from '../partitions.ts'
+import type { CommonEvents, CommonOptions, CommonStats, HandlerContext } from '../processing/types.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
 
 export interface ShareRecord<K = Buffer, V = Buffer> extends ConsumerRecord<K, V> {
@@ -7,7 +7,7 @@ export interface ShareRecord<K = Buffer, V = Buffer> extends ConsumerRecord<K, V
   deliveryCount: number
 }
 
-export interface ShareConsumerOptions<K = Buffer, V = Buffer> extends Omit<CommonOptions<K, V>, 'fetch'> {
+export interface ShareConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K, V> {
   groupId: string
   /** `'group'` takes whatever the group's `share.isolation.level` gives, aborted records included. */
   isolation?: 'read_committed' | 'group'
@@ -21,11 +21,7 @@ export interface ShareRunOptions<K = Buffer, V = Buffer> {
   concurrency?: number
 }
 
-export interface ShareStats {
-  records: number
-  fetches: number
-  fetchedBytes: number
-  bufferedBytes: number
+export interface ShareStats extends CommonStats {
   /** These four count what brokers have confirmed. */
   accepted: number
   released: number
@@ -33,12 +29,9 @@ export interface ShareStats {
   renewed: number
   /** Records whose lock or acknowledgement was lost. */
   lost: number
-  skipped: number
-  deadLettered: number
-  partitions: number
 }
 
-export interface ShareConsumerEvents extends CommonEvents, Pick<ConsumerEvents, 'revoked' | 'fetch'> {
+export interface ShareConsumerEvents extends CommonEvents {
   /** `partitions` are the new ones, and `assignment` is all that the member has. */
   assigned: { partitions: TopicPartition[]; assignment: TopicPartition[] }
 }

@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { ShareConsumer } from '../../src/index.ts'
 import { encodeBatch } from '../../src/protocol/records/index.ts'
 import { Acquisition } from '../../src/share/acquisition.ts'
-import { Appetite } from '../../src/share/appetite.ts'
+import { Prefetch } from '../../src/share/prefetch.ts'
 import { ACCEPT, type AcknowledgementBatch, GAP, RELEASE } from '../../src/share/range.ts'
 import { startCluster } from '../../src/testing/index.ts'
 
@@ -63,7 +63,7 @@ describe('an acquisition', () => {
         [5, 11],
       ],
     )
-    while (acquisition.advance()) acquisition.take(0).settle(ACCEPT)
+    while (acquisition.advance()) acquisition.take(0).acknowledge(ACCEPT)
     const batches: AcknowledgementBatch[] = []
     for (const range of acquisition.ranges) range.takeOutcomes(batches)
     expect(batches.map((each) => [each.firstOffset, each.lastOffset, ...each.acknowledgeTypes])).toEqual([
@@ -84,27 +84,26 @@ describe('an acquisition', () => {
   })
 })
 
-test('the appetite follows the speed of the handler', () => {
-  const appetite = new Appetite()
-  appetite.slots = 1
+test('the prefetch follows the speed of the handler', () => {
+  const prefetch = new Prefetch()
   let now = 0
   const handle = (count: number, eachMs: number) => {
-    appetite.observe(now, true)
+    prefetch.observe(now, true)
     for (let n = 0; n < count; n++) {
-      appetite.observe((now += eachMs), true)
-      appetite.finishedOne()
+      prefetch.observe((now += eachMs), true)
+      prefetch.finishedOne()
     }
-    appetite.observe(now, false)
+    prefetch.observe(now, false)
   }
-  expect(appetite.room(0)).toBe(1)
+  expect(prefetch.room(1, 0)).toBe(1)
   handle(1, 0.001)
-  expect(appetite.room(0)).toBeLessThan(10)
+  expect(prefetch.room(1, 0)).toBeLessThan(10)
   handle(5000, 0.001)
   now += 60_000
   handle(1, 0.001)
-  expect(appetite.inBulk).toBe(true)
+  expect(prefetch.inBulk).toBe(true)
   handle(10, 1000)
-  expect([appetite.room(0), appetite.room(1)]).toEqual([1, 0])
+  expect([prefetch.room(1, 0), prefetch.room(1, 1)]).toEqual([1, 0])
   handle(500, 10)
-  expect(appetite.ahead).toBeCloseTo(20, -1)
+  expect(prefetch.ahead).toBeCloseTo(20, -1)
 })

@@ -2,16 +2,14 @@
 const HORIZON_MS = 200
 /** Measurements fade over this much working time. */
 const MEMORY_MS = 500
-/** A few quick records prove little, so the appetite grows by steps. */
+/** A few quick records prove little, so the prefetch grows by steps. */
 const GROWTH = 4
 const MAX_AHEAD = 50_000
 /** From here on, the rest of a producer's batch is little extra work, and brokers lock whole batches much faster. */
 const BULK_AHEAD = 2000
 
 /** Measures how fast the application works, and says how many records it should hold. */
-export class Appetite {
-  /** How many records the application handles at once. None until it reads. */
-  slots = 0
+export class Prefetch {
   #finished = 0
   #busyMs = 0
   #busySince: number | undefined
@@ -42,10 +40,10 @@ export class Appetite {
     this.#busySince = busy ? now : undefined
   }
 
-  /** How many more to ask for. None until it is worth a request. */
-  room(held: number): number {
-    const { ahead, slots } = this
-    const room = slots + ahead - held
-    return slots > 0 && room > ahead / 2 ? room : 0
+  /** How many more to ask for, if `concurrency` are handled at once. None until it is worth a request. */
+  room(concurrency: number, held: number): number {
+    const { ahead } = this
+    const room = concurrency + ahead - held
+    return concurrency > 0 && room > ahead / 2 ? room : 0
   }
 }
