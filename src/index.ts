@@ -1,4 +1,5 @@
 export { type GroupLagOptions, type GroupPartitionLag, groupLag } from './admin/lag.ts'
+export type { Logger } from './client/reporter.ts'
 export type { Brokers, OAuthToken, SaslOptions, SaslSession, SocketFactory } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
 export type {
@@ -25,6 +26,7 @@ export {
 } from './processing/deserializers.ts'
 export { header } from './processing/header.ts'
 export type { Delivery } from './processing/tracing.ts'
+export type { FailureOutcome, HandlerContext, Health, Retry, Topics } from './processing/types.ts'
 export type { Codecs, ConsumerRecord, Header } from './protocol/records/index.ts'
 export { ShareConsumer } from './share/share-consumer.ts'
 export type {
@@ -34,5 +36,3 @@ export type {
   ShareRunOptions,
   ShareStats,
 } from './share/types.ts'
-export type { Logger } from './client/reporter.ts'
-export type { FailureOutcome, HandlerContext, Health, Retry, Topics } from './processing/types.ts'

@@ -1,6 +1,6 @@
 import { Consumer } from '../consumer/consumer.ts'
-import type { ConsumerOptions } from '../consumer/types.ts'
 import { portOf } from '../consumer/port.ts'
+import type { ConsumerOptions } from '../consumer/types.ts'
 import { quote } from '../errors.ts'
 import { sliced } from '../processing/deserializers.ts'
 import { connectionOptions } from './connection.ts'

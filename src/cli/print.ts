@@ -1,5 +1,5 @@
-import { MAX_SLICE_RECORDS } from '../consumer/partition/buffer.ts'
 import type { Consumer } from '../consumer/consumer.ts'
+import { MAX_SLICE_RECORDS } from '../consumer/partition/buffer.ts'
 import type { Format } from './formats.ts'
 import type { Output } from './output.ts'
 import { Page } from './page.ts'

@@ -129,7 +129,9 @@ export class Commits {
   }
 
   async #commitAt(positions: [Partition, Position | undefined][]): Promise<void> {
-    const entries = positions.flatMap(([partition, position]) => entryOf(partition, partition.offsets.commitOf(position)))
+    const entries = positions.flatMap(([partition, position]) =>
+      entryOf(partition, partition.offsets.commitOf(position)),
+    )
     if (entries.length === 0) return
     const news = (): Entry[] => entries.filter(({ partition, commit }) => partition.offsets.isNews(commit))
     expectStored(entries, await this.#enqueue(news))

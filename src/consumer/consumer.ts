@@ -28,7 +28,17 @@ import { type Committable, commitDelivered, commitOffsets, commitRecords, commit
 import { aPartition, checkOptions, fetchSettings, seekTarget, somePartitions } from './options.ts'
 import { openPort } from './port.ts'
 import { countStats } from './stats.ts'
-import type { AnyOptions, Batch, ConsumerEvents, ConsumerOptions, Fill, PartitionOffset, RunOptions, SeekTarget, Stats } from './types.ts'
+import type {
+  AnyOptions,
+  Batch,
+  ConsumerEvents,
+  ConsumerOptions,
+  Fill,
+  PartitionOffset,
+  RunOptions,
+  SeekTarget,
+  Stats,
+} from './types.ts'
 
 const EVENTS = ['assigned', 'lost', 'rebalancing', 'heartbeat', 'commit', 'gap'] as const
 
@@ -56,11 +66,18 @@ function wire(owner: object, options: AnyOptions) {
   const seeks = new Seeks(processing, finder, assignment, options)
   const commits = group && new Commits({ processing, group, assignment, seeks }, options)
   const starts = new StartPositions({ processing, finder, group, commits }, options.from)
-  const rebalance: Rebalance = new Rebalance({ processing, assignment, queue, starts, commits, member: group?.member }, options)
+  const rebalance: Rebalance = new Rebalance(
+    { processing, assignment, queue, starts, commits, member: group?.member },
+    options,
+  )
   const parts = { processing, fetcher, finder, group, queue, assignment, pauses, seeks, commits, starts, rebalance }
   const until = options.until && new Until(parts, options.until)
   const subscriber = new Subscriber({ ...parts, until }, options)
-  const monitor = new HealthMonitor(processing, new ConsumerHealth(parts, options.maxProcessingMs), options.maxProcessingMs)
+  const monitor = new HealthMonitor(
+    processing,
+    new ConsumerHealth(parts, options.maxProcessingMs),
+    options.maxProcessingMs,
+  )
   lifecycle.on('stop', () => fetcher.close())
   lifecycle.follow({
     connect: () => subscriber.connect(),

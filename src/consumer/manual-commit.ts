@@ -37,7 +37,8 @@ export async function commitRecords({ assignment, queue, commits }: Parts, given
       const problem = 'takes records or a batch as they were read. For positions, use commitOffsets()'
       throw invalidOption('commit(records)', problem)
     }
-    if (partition?.partition !== record.partition || partition.topic !== record.topic) partition = assignment.get(record)
+    if (partition?.partition !== record.partition || partition.topic !== record.topic)
+      partition = assignment.get(record)
     if (!partition?.handedOut.has(record, record.offset)) throw lostBeforeCommit(record)
     if (!marks.get(partition)?.push(record.offset)) marks.set(partition, [record.offset])
   }
@@ -54,7 +55,8 @@ export async function commitRecords({ assignment, queue, commits }: Parts, given
 export async function commitDelivered({ processing, assignment, rebalance, queue, commits }: Parts): Promise<void> {
   if (!commits) throw needsGroup('commit()')
   if (rebalance.closedUncommitted) {
-    const message = 'The consumer has closed with records uncommitted. Make the last commit in onRevoked, which runs on close'
+    const message =
+      'The consumer has closed with records uncommitted. Make the last commit in onRevoked, which runs on close'
     throw processing.lifecycle.error ?? new OdradekError('CLOSED', message)
   }
   const inLoop = queue.reader?.isLoop === true
@@ -78,7 +80,10 @@ export async function commitOffsets(parts: Parts, offsets: readonly PartitionOff
   )
 }
 
-export async function committed(parts: Membership, partitions?: readonly TopicPartition[]): Promise<Required<PartitionOffset>[]> {
+export async function committed(
+  parts: Membership,
+  partitions?: readonly TopicPartition[],
+): Promise<Required<PartitionOffset>[]> {
   const { processing, group, assignment } = parts
   if (partitions !== undefined) somePartitions(partitions, 'partitions')
   if (!group) throw needsGroup('committed()')

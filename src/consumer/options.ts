@@ -1,11 +1,32 @@
-import { arrayOf, boolean, type Check, callable, fields, having, integer, isDate, MAX_INT32, milliseconds, must, oneOf, text } from '../client/checks.ts'
+import {
+  arrayOf,
+  boolean,
+  type Check,
+  callable,
+  fields,
+  having,
+  integer,
+  isDate,
+  MAX_INT32,
+  milliseconds,
+  must,
+  oneOf,
+  text,
+} from '../client/checks.ts'
 import { topicName } from '../client/topics.ts'
 import { MAX_RESPONSE_BYTES } from '../cluster/index.ts'
 import { invalidOption } from '../errors.ts'
 import type { FetchSettings } from '../fetch/index.ts'
 import { type Assignor, builtInAssignors, type MemberOptions } from '../group/index.ts'
 import { partitionKey } from '../partitions.ts'
-import { commonChecks, HEARTBEAT_INTERVAL_MS, hints, MAX_BUFFERED_BYTES, MAX_PROCESSING_MS, SESSION_TIMEOUT_MS } from '../processing/options.ts'
+import {
+  commonChecks,
+  HEARTBEAT_INTERVAL_MS,
+  hints,
+  MAX_BUFFERED_BYTES,
+  MAX_PROCESSING_MS,
+  SESSION_TIMEOUT_MS,
+} from '../processing/options.ts'
 import { refuseOwnLetters, selectTopics } from '../processing/topics.ts'
 import type { AnyOptions, ConsumerOptions } from './types.ts'
 

@@ -1,6 +1,6 @@
 export type { Budget } from './budget.ts'
 export type { ConsumerCursor as Cursor, CursorOwner, Gap, Position } from './cursor.ts'
 export { Fetcher } from './fetcher.ts'
+export { lagOf, type PartitionLag } from './lag.ts'
 export { OffsetFinder, type OffsetSpec } from './offset-finder.ts'
 export type { FetchSettings } from './settings.ts'
-export { lagOf, type PartitionLag } from './lag.ts'

@@ -23,4 +23,3 @@ export async function lagOf(
   const lag = Math.max(0, Number(end - (done !== undefined && done > start ? done : start)))
   return { ...topicPartition(tp), committed: committed === undefined ? null : Number(committed), end: Number(end), lag }
 }
-

@@ -1,5 +1,5 @@
-import { withinTimeout } from '../client/client.ts'
 import { sleep } from '../async.ts'
+import { withinTimeout } from '../client/client.ts'
 import { Cluster, type ClusterObserver, type ClusterOptions, Coordinator } from '../cluster/index.ts'
 import { quote } from '../errors.ts'
 import { describeGroup } from '../group/index.ts'

@@ -53,9 +53,7 @@ export class Session {
       crashedWith ??= error
       consumer.stop()
     }
-    this.ended = consumer.closed.then(
-      () => crashedWith ?? (port.lifecycle.error && translate(port.lifecycle.error)),
-    )
+    this.ended = consumer.closed.then(() => crashedWith ?? (port.lifecycle.error && translate(port.lifecycle.error)))
     const assigned = deferred()
     this.joined = Promise.race([assigned.promise, consumer.closed])
     this.#relayEvents(setup)

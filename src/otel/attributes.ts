@@ -1,7 +1,7 @@
 import type { Attributes } from '@opentelemetry/api'
-import type { AnyRecord } from '../processing/types.ts'
 import { OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
+import type { AnyRecord } from '../processing/types.ts'
 
 export const TOPIC = 'messaging.destination.name'
 

@@ -1,7 +1,7 @@
 import { type Attributes, type Meter, type ObservableResult, ValueType } from '@opentelemetry/api'
-import type { PartitionLag } from '../fetch/index.ts'
 import { Alarm, deferred } from '../async.ts'
 import type { Consumer } from '../consumer/consumer.ts'
+import type { PartitionLag } from '../fetch/index.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
 import { destination } from './attributes.ts'
 

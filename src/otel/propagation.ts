@@ -7,8 +7,8 @@ import {
   type TextMapGetter,
   trace,
 } from '@opentelemetry/api'
-import type { AnyRecord } from '../processing/types.ts'
 import { header } from '../processing/header.ts'
+import type { AnyRecord } from '../processing/types.ts'
 
 /** Version 00 has exactly four fields, a later one may have more, and ff is forbidden. */
 const TRACEPARENT = /^(?!ff|00.{54})[\da-f]{2}-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})(?:$|-)/

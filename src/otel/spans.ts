@@ -9,9 +9,9 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api'
-import type { AnyRecord } from '../processing/types.ts'
 import { messageOf } from '../errors.ts'
 import type { Delivery } from '../processing/tracing.ts'
+import type { AnyRecord } from '../processing/types.ts'
 import { destination, errorType, message, TOPIC } from './attributes.ts'
 import { producerContext } from './propagation.ts'
 

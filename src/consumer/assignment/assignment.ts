@@ -1,6 +1,6 @@
+import { fitForJson } from '../../client/reporter.ts'
 import { OdradekError, quote } from '../../errors.ts'
 import type { Fetcher } from '../../fetch/index.ts'
-import { fitForJson } from '../../client/reporter.ts'
 import { partitionKey, type TopicPartition } from '../../partitions.ts'
 import type { Processing } from '../../processing/processing.ts'
 import type { ReadyQueue } from '../delivery/ready-queue.ts'

@@ -37,7 +37,12 @@ export class Seeks {
   readonly #lookups = new WeakMap<Partition, { version: number; found: Promise<void> }>()
   #hasAssigned = false
 
-  constructor(processing: Processing<ConsumerEvents>, finder: OffsetFinder, assignment: Assignment, options: AnyOptions) {
+  constructor(
+    processing: Processing<ConsumerEvents>,
+    finder: OffsetFinder,
+    assignment: Assignment,
+    options: AnyOptions,
+  ) {
     this.#processing = processing
     this.#finder = finder
     this.#assignment = assignment

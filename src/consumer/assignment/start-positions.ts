@@ -114,7 +114,8 @@ export class StartPositions {
         return
       } catch (error) {
         if (!isUntouched(partition)) return
-        if (!this.#parts.group?.member || !(error instanceof OdradekError) || error.code !== 'COMMIT_FAILED') throw error
+        if (!this.#parts.group?.member || !(error instanceof OdradekError) || error.code !== 'COMMIT_FAILED')
+          throw error
         await sleep(backoffMs(attempt), this.#parts.processing.cluster.signal)
       }
     }

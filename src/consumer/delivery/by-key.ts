@@ -126,7 +126,16 @@ export class ByKey implements Scheduler<KeyJob> {
         const index = lease.taken - 1
         const key = this.#ordered ? lease.slice.raw(index)?.key?.toString('latin1') : undefined
         const { context } = partition
-        const job: KeyJob = { lease, index, whole: false, context, keys, key, sequence: keys.admitted++, next: undefined }
+        const job: KeyJob = {
+          lease,
+          index,
+          whole: false,
+          context,
+          keys,
+          key,
+          sequence: keys.admitted++,
+          next: undefined,
+        }
         if (key === undefined) return job
         const tail = keys.tails.get(key)
         keys.tails.set(key, job)

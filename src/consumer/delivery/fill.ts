@@ -16,7 +16,13 @@ export interface FillPlan {
 
 const DEFAULT_WAIT_MS = 1000
 
-export const NEXT_SLICE: FillPlan = { minRecords: 1, wantRecords: 1, wantBytes: 1, maxRecords: MAX_SLICE_RECORDS, maxWaitMs: 0 }
+export const NEXT_SLICE: FillPlan = {
+  minRecords: 1,
+  wantRecords: 1,
+  wantBytes: 1,
+  maxRecords: MAX_SLICE_RECORDS,
+  maxWaitMs: 0,
+}
 
 export const fillChecks: Record<keyof Fill, Check> = {
   minRecords: integer(1),

@@ -56,7 +56,10 @@ export class HandlerJobs implements JobSource<Job> {
   call(job: Job): unknown {
     const { handler, batches } = this.#plan
     const { lease } = job
-    return handler((batches ? batchOf(lease.partition, recordsOf(job)) : lease.slice.record(job.index)) as never, job.context)
+    return handler(
+      (batches ? batchOf(lease.partition, recordsOf(job)) : lease.slice.record(job.index)) as never,
+      job.context,
+    )
   }
 
   describe(job: Job): Call {

@@ -1,5 +1,5 @@
-import { abandonedError } from '../../client/lifecycle.ts'
 import { Alarm, type Deferred, deferred } from '../../async.ts'
+import { abandonedError } from '../../client/lifecycle.ts'
 import type { Fetcher } from '../../fetch/index.ts'
 import type { Member } from '../../group/index.ts'
 import { overlappingRead, type Processing } from '../../processing/processing.ts'

@@ -1,14 +1,11 @@
 import { callable, fields, integer, oneOf, waitMs } from '../../client/checks.ts'
 import { invalidOption } from '../../errors.ts'
-import { fillChecks } from './fill.ts'
 import { concurrency } from '../../processing/options.ts'
 import type { Retry } from '../../processing/types.ts'
 import type { RunOptions } from '../types.ts'
+import { fillChecks } from './fill.ts'
 
-const retry = fields(
-  { attempts: integer(1), backoffMs: waitMs, maxBackoffMs: waitMs },
-  { retries: 'Use "attempts"' },
-)
+const retry = fields({ attempts: integer(1), backoffMs: waitMs, maxBackoffMs: waitMs }, { retries: 'Use "attempts"' })
 
 const checkFields = fields(
   {

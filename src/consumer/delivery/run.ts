@@ -40,7 +40,12 @@ interface PartitionJobs<J> extends JobSource<J> {
 }
 
 /** Makes the worker loop the consumer's reader. */
-export function startWorkers<J>(processing: Processing, queue: ReadyQueue, jobs: PartitionJobs<J>, concurrency: number): void {
+export function startWorkers<J>(
+  processing: Processing,
+  queue: ReadyQueue,
+  jobs: PartitionJobs<J>,
+  concurrency: number,
+): void {
   const workers = new Workers(processing, jobs, concurrency)
   queue.attach({
     isLoop: false,
@@ -52,4 +57,3 @@ export function startWorkers<J>(processing: Processing, queue: ReadyQueue, jobs:
     },
   })
 }
-

@@ -111,7 +111,9 @@ export class Slice {
   /** The records from index `from` up to `to`. Parts that meet share a position, and their bytes add up. */
   part(from: number, to = this.size, failure?: OdradekError): Slice {
     const before = (index: number): Position => {
-      return index === 0 || index === this.size ? this.positionAfter(index) : this.#positionAt(this.offsetAt(index), index)
+      return index === 0 || index === this.size
+        ? this.positionAfter(index)
+        : this.#positionAt(this.offsetAt(index), index)
     }
     const bytes = Math.floor((this.bytes * to) / this.size) - Math.floor((this.bytes * from) / this.size)
     return new Slice(this.#decoded, this.#from + from, to - from, [before(from), before(to)], bytes, failure)

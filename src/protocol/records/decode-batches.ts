@@ -4,18 +4,18 @@ import {
   BASE_SEQUENCE_AT,
   CODEC_MASK,
   COMPRESSIONS,
-  type Compression,
   CONTROL,
+  type Compression,
   isLegacy,
+  LOG_APPEND_TIME,
   lastOffsetDeltaOf,
   leaderEpochOf,
-  LOG_APPEND_TIME,
   MAGIC_AT,
   MAX_TIMESTAMP_AT,
   PRODUCER_EPOCH_AT,
   PRODUCER_ID_AT,
-  timestampAt,
   TRANSACTIONAL,
+  timestampAt,
 } from './layout.ts'
 import { LEGACY_ATTRIBUTES_AT } from './legacy.ts'
 import { Region } from './region.ts'
