@@ -1,5 +1,6 @@
 export { AssignerProtocol, PartitionAssigners } from './assigners.ts'
 export { CompressionCodecs, CompressionTypes } from './compression.ts'
+export type { Consumer } from './consumer/types.ts'
 export * from './errors.ts'
 export { Kafka } from './kafka.ts'
-export { logLevel } from './logger.ts'
+export { logLevel } from './log-level.ts'

@@ -1,4 +1,4 @@
-import type { EVENTS } from './events.ts'
+import type { EVENTS } from './event-names.ts'
 import type { Assignment, TopicOffsets, TopicPartition } from './types.ts'
 
 export type ConsumerEvents = typeof EVENTS

@@ -1,8 +1,9 @@
-import { createConsumer } from './consumer.ts'
+import { createConsumer } from './consumer/consumer.ts'
+import type { Consumer } from './consumer/types.ts'
 import { KafkaJSNotImplemented } from './errors.ts'
 import { translating } from './failures.ts'
 import { createLogger } from './logger.ts'
-import type { Consumer, ConsumerConfig, KafkaConfig, Logger } from './types.ts'
+import type { ConsumerConfig, KafkaConfig, Logger } from './types.ts'
 
 /** The kafkajs client, for consumers only. docs/migrating.md lists the differences. */
 export class Kafka {

@@ -1,8 +1,6 @@
 import { messageOf, printable } from '../errors.ts'
+import { logLevel } from './log-level.ts'
 import type { LogEntry, Logger, logCreator } from './types.ts'
-
-export const logLevel = { NOTHING: 0, ERROR: 1, WARN: 2, INFO: 4, DEBUG: 5 } as const
-export type logLevel = (typeof logLevel)[keyof typeof logLevel]
 
 type Label = keyof typeof logLevel
 

@@ -2,8 +2,7 @@
 import type { Socket } from 'node:net'
 import type { ConnectionOptions } from 'node:tls'
 import type { Codecs } from '../protocol/records/index.ts'
-import type { ConsumerEventMap, ConsumerEvents, RemoveInstrumentationEventListener } from './event-types.ts'
-import type { logLevel } from './logger.ts'
+import type { logLevel } from './log-level.ts'
 
 export type BrokersFunction = () => string[] | Promise<string[]>
 
@@ -269,25 +268,4 @@ export interface GroupDescription {
   protocol: string
   protocolType: string
   state: ConsumerGroupState
-}
-
-export interface Consumer {
-  connect(): Promise<void>
-  disconnect(): Promise<void>
-  subscribe(subscription: ConsumerSubscribeTopics | ConsumerSubscribeTopic): Promise<void>
-  /** Resolves once the group is joined, while consumption goes on. */
-  run(config?: ConsumerRunConfig): Promise<void>
-  stop(): Promise<void>
-  commitOffsets(offsets: TopicPartitionOffsetAndMetadata[]): Promise<void>
-  seek(target: TopicPartitionOffset): void
-  describeGroup(): Promise<GroupDescription>
-  pause(topics: { topic: string; partitions?: number[] }[]): void
-  resume(topics: { topic: string; partitions?: number[] }[]): void
-  paused(): TopicPartitions[]
-  on<Name extends keyof ConsumerEventMap>(
-    name: Name,
-    listener: (event: ConsumerEventMap[Name]) => void,
-  ): RemoveInstrumentationEventListener<Name>
-  logger(): Logger
-  readonly events: ConsumerEvents
 }

@@ -1,7 +1,7 @@
-import { portOf } from '../../src/consumer/port.ts'
 import { setImmediate } from 'node:timers/promises'
 import { Consumer } from 'odradek'
 import { describe, expect } from 'vitest'
+import { portOf } from '../../src/consumer/port.ts'
 import { FramePool } from '../../src/fetch/frame-pool.ts'
 import { KiB, MiB, range, test } from './harness.ts'
 

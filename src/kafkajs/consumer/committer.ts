@@ -1,12 +1,12 @@
-import { Alarm } from '../async.ts'
-import type { Consumer } from '../consumer/consumer.ts'
-import type { ConsumerPort } from '../consumer/port.ts'
-import type { PartitionOffset } from '../consumer/types.ts'
-import { byTopic } from '../partitions.ts'
-import { toOffset, toPartition } from './arguments.ts'
-import { rethrow } from './failures.ts'
-import type { RunPlan } from './options.ts'
-import type { Offsets, TopicOffsets, TopicPartitionOffsetAndMetadata } from './types.ts'
+import { Alarm } from '../../async.ts'
+import type { Consumer } from '../../consumer/consumer.ts'
+import type { ConsumerPort } from '../../consumer/port.ts'
+import type { PartitionOffset } from '../../consumer/types.ts'
+import { byTopic } from '../../partitions.ts'
+import { toOffset, toPartition } from '../arguments.ts'
+import { rethrow } from '../failures.ts'
+import type { RunPlan } from '../options.ts'
+import type { Offsets, TopicOffsets, TopicPartitionOffsetAndMetadata } from '../types.ts'
 
 /** kafkajs waits for a commit after every batch. Here the batches of this long share one, and nothing waits for it. */
 const COMMIT_GAP_MS = 100

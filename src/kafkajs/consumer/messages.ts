@@ -1,7 +1,7 @@
-import type { OwnedLease } from '../consumer/port.ts'
-import type { ConsumerRecord, Header } from '../protocol/records/index.ts'
-import type { IBatchProcessEvent } from './event-types.ts'
-import type { Batch, IHeaders, KafkaMessage } from './types.ts'
+import type { OwnedLease } from '../../consumer/port.ts'
+import type { ConsumerRecord, Header } from '../../protocol/records/index.ts'
+import type { IBatchProcessEvent } from '../event-types.ts'
+import type { Batch, IHeaders, KafkaMessage } from '../types.ts'
 
 const LAST_DIGITS = Array.from({ length: 1000 }, (_, value) => String(value).padStart(3, '0'))
 

@@ -1,11 +1,11 @@
-import { sleep } from '../async.ts'
-import type { OwnedPartition } from '../consumer/port.ts'
-import type { Call } from '../processing/tracing.ts'
-import type { JobSource, Worker } from '../processing/workers.ts'
+import { sleep } from '../../async.ts'
+import type { OwnedPartition } from '../../consumer/port.ts'
+import type { Call } from '../../processing/tracing.ts'
+import type { JobSource, Worker } from '../../processing/workers.ts'
+import { KafkaJSError } from '../errors.ts'
+import { type RetryPlan, retryTimeMs, verdict } from '../failures.ts'
+import type { Logger } from '../types.ts'
 import { BatchJob, type BatchSetup } from './batch-job.ts'
-import { KafkaJSError } from './errors.ts'
-import { type RetryPlan, retryTimeMs, verdict } from './failures.ts'
-import type { Logger } from './types.ts'
 
 export interface DispatchSetup extends BatchSetup {
   readonly retry: RetryPlan

@@ -1,8 +1,8 @@
-import { messageOf } from '../errors.ts'
-import { KafkaJSNumberOfRetriesExceeded } from './errors.ts'
-import { EVENTS } from './events.ts'
-import { deservesRestart, retryTimeMs } from './failures.ts'
-import type { RunPlan } from './options.ts'
+import { messageOf } from '../../errors.ts'
+import { KafkaJSNumberOfRetriesExceeded } from '../errors.ts'
+import { EVENTS } from '../event-names.ts'
+import { deservesRestart, retryTimeMs } from '../failures.ts'
+import type { RunPlan } from '../options.ts'
 import { Session, type SessionSetup } from './session.ts'
 
 /** Starts sessions, stops them, and starts another after a crash. */

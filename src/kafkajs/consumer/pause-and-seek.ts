@@ -1,8 +1,8 @@
-import type { Consumer } from '../consumer/consumer.ts'
-import type { ConsumerPort } from '../consumer/port.ts'
-import type { SeekTarget } from '../consumer/types.ts'
-import { partitionKey, type TopicPartition, topicPartition } from '../partitions.ts'
-import type { TopicChoice } from './arguments.ts'
+import type { Consumer } from '../../consumer/consumer.ts'
+import type { ConsumerPort } from '../../consumer/port.ts'
+import type { SeekTarget } from '../../consumer/types.ts'
+import { partitionKey, type TopicPartition, topicPartition } from '../../partitions.ts'
+import type { TopicChoice } from '../arguments.ts'
 import type { Committer } from './committer.ts'
 
 /** Pauses and seeks, which kafkajs takes for whole topics and for partitions that are not assigned yet. */
