@@ -1,4 +1,4 @@
-export { type GroupLagOptions, type GroupPartitionLag, groupLag, type PartitionLag } from './admin/lag.ts'
+export * from './admin/index.ts'
 export type { Brokers, OAuthToken, SaslOptions, SaslSession, SocketFactory } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
 export type {
@@ -31,6 +31,7 @@ export {
 } from './processing/deserializers.ts'
 export { header } from './processing/header.ts'
 export type { Delivery } from './processing/tracing.ts'
+export * from './producer/index.ts'
 export type { Codecs, ConsumerRecord, Header } from './protocol/records/index.ts'
 export { ShareConsumer } from './share/share-consumer.ts'
 export type {

@@ -1,0 +1,1 @@
+export { type GroupLagOptions, type GroupPartitionLag, groupLag, type PartitionLag } from './lag.ts'
