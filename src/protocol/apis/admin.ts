@@ -1,4 +1,4 @@
-import { api, array, bool, field, int8, int16, int32, list, nullable, string, uuid } from '../schema.ts'
+import { api, array, bool, field, int8, int16, int32, int64, list, nullable, string, uuid } from '../schema.ts'
 
 export const CreateTopics = api({
   name: 'CreateTopics',
@@ -61,6 +61,78 @@ export const DeleteTopics = api({
       topicId: field(uuid, { since: 6, ignorable: true }),
       errorCode: int16,
       errorMessage: field(nullable(string), { since: 5, default: null, ignorable: true }),
+    }),
+  },
+})
+
+export const CreatePartitions = api({
+  name: 'CreatePartitions',
+  key: 37,
+  versions: [0, 3],
+  flexibleSince: 2,
+  clientThrottlesSince: 1,
+  request: {
+    topics: list({ name: string, count: int32, assignments: nullable(list({ brokerIds: array(int32) })) }),
+    timeoutMs: int32,
+    validateOnly: field(bool),
+  },
+  response: {
+    throttleTimeMs: field(int32),
+    results: list({ name: string, errorCode: int16, errorMessage: field(nullable(string), { default: null }) }),
+  },
+})
+
+export const DeleteRecords = api({
+  name: 'DeleteRecords',
+  key: 21,
+  versions: [0, 2],
+  flexibleSince: 2,
+  clientThrottlesSince: 1,
+  request: {
+    topics: list({ name: string, partitions: list({ partitionIndex: int32, offset: int64 }) }),
+    timeoutMs: int32,
+  },
+  response: {
+    throttleTimeMs: field(int32),
+    topics: list({ name: string, partitions: list({ partitionIndex: int32, lowWatermark: int64, errorCode: int16 }) }),
+  },
+})
+
+export const ListGroups = api({
+  name: 'ListGroups',
+  key: 16,
+  versions: [0, 5],
+  flexibleSince: 3,
+  clientThrottlesSince: 2,
+  request: {
+    statesFilter: field(array(string), { since: 4 }),
+    typesFilter: field(array(string), { since: 5 }),
+  },
+  response: {
+    throttleTimeMs: field(int32, { since: 1, ignorable: true }),
+    errorCode: int16,
+    groups: list({
+      groupId: string,
+      protocolType: string,
+      groupState: field(string, { since: 4, ignorable: true }),
+      groupType: field(string, { since: 5, ignorable: true }),
+    }),
+  },
+})
+
+export const DeleteGroups = api({
+  name: 'DeleteGroups',
+  key: 42,
+  versions: [0, 3],
+  flexibleSince: 2,
+  clientThrottlesSince: 1,
+  request: { groupsNames: array(string) },
+  response: {
+    throttleTimeMs: field(int32),
+    results: list({
+      groupId: string,
+      errorCode: int16,
+      errorMessage: field(nullable(string), { since: 3, default: null, ignorable: true }),
     }),
   },
 })

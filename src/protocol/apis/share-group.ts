@@ -72,7 +72,8 @@ export const ShareFetch = api({
         acknowledgeErrorCode: int16,
         acknowledgeErrorMessage: field(nullable(string), { default: null }),
         currentLeader: struct({ leaderId: int32, leaderEpoch: int32 }),
-        records: records,
+        // Apache allows null in version 0 only, but franz-go's kfake sends it for "no records" in every version.
+        records: nullable(records),
         acquiredRecords: list({ firstOffset: int64, lastOffset: int64, deliveryCount: int16 }),
       }),
     }),
@@ -114,5 +115,38 @@ export const ShareAcknowledge = api({
       }),
     }),
     nodeEndpoints: endpoints,
+  },
+})
+
+export const ShareGroupDescribe = api({
+  name: 'ShareGroupDescribe',
+  key: 77,
+  versions: [1, 1],
+  flexibleSince: 0,
+  clientThrottlesSince: 0,
+  request: { groupIds: array(string), includeAuthorizedOperations: bool },
+  response: {
+    throttleTimeMs: field(int32),
+    groups: list({
+      errorCode: int16,
+      errorMessage: field(nullable(string), { default: null }),
+      groupId: string,
+      groupState: string,
+      groupEpoch: int32,
+      assignmentEpoch: int32,
+      assignorName: string,
+      members: list({
+        memberId: string,
+        rackId: field(nullable(string), { default: null }),
+        memberEpoch: int32,
+        clientId: string,
+        clientHost: string,
+        subscribedTopicNames: array(string),
+        assignment: struct({
+          topicPartitions: list({ topicId: uuid, topicName: string, partitions: array(int32) }),
+        }),
+      }),
+      authorizedOperations: field(int32, { default: -0x80000000 }),
+    }),
   },
 })
