@@ -35,6 +35,7 @@ interface Waiter {
 /** A line to one broker. It connects on demand, and holds requests while it connects, is throttled or re-authenticates. */
 export class Channel {
   readonly #host: ChannelHost
+  readonly #pipelined: boolean
   readonly #waiters: Waiter[] = []
   #target: Target | undefined
   #connection: Connection | undefined
@@ -47,8 +48,13 @@ export class Channel {
   #usedAt = 0
   #idleTimer: NodeJS.Timeout | undefined
 
-  constructor(host: ChannelHost, target: Target | undefined) {
+  /**
+   * A `pipelined` channel keeps requests in flight together under SASL too, and fails them in order: when one is lost,
+   * so is every later one that was made before the loss.
+   */
+  constructor(host: ChannelHost, target: Target | undefined, { pipelined = false } = {}) {
     this.#host = host
+    this.#pipelined = pipelined
     this.#target = target
   }
 
@@ -124,7 +130,11 @@ export class Channel {
     this.#serving?.abort()
     this.#serving = undefined
     this.#disconnect(error)
-    for (const waiter of this.#waiters.splice(0)) {
+    this.#rejectFrom(0, error)
+  }
+
+  #rejectFrom(index: number, error: OdradekError, count = Infinity): void {
+    for (const waiter of this.#waiters.splice(index, count)) {
       waiter.cancelDeadline?.()
       waiter.reject(error)
     }
@@ -159,16 +169,19 @@ export class Channel {
     return this.#usedAt >= connection.throttledUntil && this.#usedAt < connection.renewAt
   }
 
-  /** A request queued behind a slow one could be read after the SASL session has ended, which closes the socket. */
-  #mustDrain(connection: Connection): boolean {
-    return connection.renewAt !== Infinity && connection.inFlight > 0
+  /**
+   * A request queued behind a slow one could be read after the SASL session has ended, which closes the socket.
+   * Pipelined requests take that small risk, and drain only for the renewal itself.
+   */
+  #mustDrain({ inFlight, renewAt }: Connection): boolean {
+    return inFlight > 0 && (this.#pipelined ? performance.now() >= renewAt : renewAt !== Infinity)
   }
 
   /** Connecting goes on, so that a slow handshake still ends in time for a later request. */
   #expire(waiter: Waiter, timeoutMs: number): void {
-    this.#waiters.splice(this.#waiters.indexOf(waiter), 1)
     const message = `${this.holdup ?? `Cannot connect to ${this.address}`} (waited ${timeoutMs} ms)`
-    waiter.reject(new OdradekError('REQUEST_TIMED_OUT', message, { broker: this.address, retriable: true }))
+    const error = new OdradekError('REQUEST_TIMED_OUT', message, { broker: this.address, retriable: true })
+    this.#rejectFrom(this.#waiters.indexOf(waiter), error, this.#pipelined ? Infinity : 1)
   }
 
   async #serve(): Promise<void> {
@@ -244,7 +257,8 @@ export class Channel {
   /** One lost connection is routine, so only a timeout or a second loss in a row is reported. */
   #lost(error: unknown): void {
     if (!(error instanceof OdradekError)) return
-    this.#disconnect(error)
+    if (this.#pipelined) this.#drop(error)
+    else this.#disconnect(error)
     this.#fail(error, this.#failures > 0 || error.code === 'REQUEST_TIMED_OUT')
   }
 

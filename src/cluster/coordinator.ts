@@ -1,8 +1,10 @@
 import { backoffMs, closedError, deadline, sleep } from '../async.ts'
 import { isRetriable, OdradekError, quote } from '../errors.ts'
 import { type AnyApi, brokerError, FindCoordinator, type ResponseOf } from '../protocol/index.ts'
+import { formatAddress } from './address.ts'
 import type { Channel, Target } from './channel.ts'
 import type { Cluster } from './cluster.ts'
+import type { CoordinatorLane } from './pool.ts'
 import type { Body, SendOptions } from './wire.ts'
 
 const BATCHED_SINCE = 4
@@ -20,13 +22,20 @@ const LIKELY_CAUSES: Record<string, string | undefined> = {
   UNSTABLE_OFFSET_COMMIT: "A producer's open transaction holds offsets for this group",
 }
 
-/** A group's coordinator, on a socket of its own: a parked JoinGroup blocks everything behind it. */
+const KEY_TYPES = { group: 0, join: 0, transaction: 1 } as const
+
+/** The coordinator of a group or a transactional id. It borrows the cluster's sockets, so there is nothing to close. */
 export class Coordinator {
   readonly #cluster: Cluster
-  readonly #groupId: string
-  readonly #channel: Channel
+  readonly #key: string
+  readonly #lane: CoordinatorLane
+  /** For messages. */
+  readonly #subject: string
   /** Each is called once, with an error unless the coordinator was found. */
   readonly #waiters = new Set<(error?: unknown) => void>()
+  #target: Target | undefined
+  /** Requests that are on the target's channel. */
+  #pending = 0
   #known = false
   #discovering = false
   #lookupAt = 0
@@ -34,26 +43,28 @@ export class Coordinator {
   #lookups = 0
   #refusals = { count: 0, firstAt: 0, lastAt: -Infinity }
 
-  constructor(cluster: Cluster, groupId: string) {
+  /** Under `'transaction'` the key is a transactional id. `'join'` is for the requests that a group's coordinator parks. */
+  constructor(cluster: Cluster, key: string, lane: CoordinatorLane = 'group') {
     this.#cluster = cluster
-    this.#groupId = groupId
-    this.#channel = cluster.pool.dedicated()
+    this.#key = key
+    this.#lane = lane
+    this.#subject = `${lane === 'transaction' ? 'transactional id' : 'group'} ${quote(key)}`
   }
 
   /** `host:port` of the last coordinator found. */
   get address(): string {
-    return this.#channel.address
+    return this.#target ? formatAddress(this.#target) : 'an unknown broker'
   }
 
   /** As `Channel.send`, once the coordinator is found. Only `timeoutMs`, if given, limits the wait for that. */
   async send<A extends AnyApi>(api: A, body: Body<A>, options?: SendOptions): Promise<ResponseOf<A>> {
-    const response = await this.#use(options?.timeoutMs, () => this.#channel.send(api, body, options))
+    const response = await this.#use(options?.timeoutMs, (channel) => channel.send(api, body, options))
     this.#lookups = 0
     return response
   }
 
   version(api: AnyApi): Promise<number> {
-    return this.#use(undefined, () => this.#channel.version(api))
+    return this.#use(undefined, (channel) => channel.version(api))
   }
 
   /** Makes the next request look the coordinator up again. */
@@ -74,14 +85,22 @@ export class Coordinator {
 
   /** Drops the socket. Pending requests reject as retriable, also those that wait for the lookup. */
   reset(): void {
-    this.#channel.reset()
+    this.#channel()?.reset()
     const dropped = new OdradekError('CONNECTION_FAILED', 'The request to the coordinator was withdrawn', {
       retriable: true,
     })
     this.#release(this.#cluster.signal.aborted ? closedError() : dropped)
   }
 
-  async #use<T>(timeoutMs: number | undefined, request: () => Promise<T>): Promise<T> {
+  #channel(): Channel | undefined {
+    return this.#target && this.#cluster.pool.coordinator(this.#target, this.#lane)
+  }
+
+  async #use<T>(timeoutMs: number | undefined, use: (channel: Channel) => Promise<T>): Promise<T> {
+    const request = (): Promise<T> => {
+      this.#pending++
+      return use(this.#channel() as Channel).finally(() => this.#pending--)
+    }
     try {
       return await (this.#known ? request() : this.#afterDiscovery(timeoutMs, request))
     } catch (error) {
@@ -99,7 +118,7 @@ export class Coordinator {
         else resolve(request())
       }
       const expire = (): void => {
-        const message = `No coordinator for group ${quote(this.#groupId)} was found within ${timeoutMs} ms`
+        const message = `No coordinator for ${this.#subject} was found within ${timeoutMs} ms`
         waiter(new OdradekError('REQUEST_TIMED_OUT', message, { retriable: true }))
       }
       const cancel = timeoutMs === undefined ? undefined : deadline(timeoutMs, expire)
@@ -119,7 +138,10 @@ export class Coordinator {
         try {
           // A broker that is cut off from the rest keeps naming the old coordinator.
           if (++this.#lookups % LOOKUPS_BEFORE_ROTATING === 0) cluster.pool.rotate()
-          this.#channel.moveTo(await this.#lookUp())
+          const target = await this.#lookUp()
+          // The old coordinator may never answer.
+          if (this.#pending > 0 && formatAddress(target) !== this.address) this.#channel()?.reset()
+          this.#target = target
           this.#known = true
         } catch (error) {
           if (!isRetriable(error)) throw error
@@ -136,16 +158,17 @@ export class Coordinator {
   }
 
   async #lookUp(): Promise<Target> {
-    const key = this.#groupId
+    const key = this.#key
+    const keyType = KEY_TYPES[this.#lane]
     const { response, broker } = await this.#cluster.pool.ask(async (channel) => ({
       response: await channel.send(FindCoordinator, (version) =>
-        version >= BATCHED_SINCE ? { coordinatorKeys: [key] } : { key },
+        version >= BATCHED_SINCE ? { keyType, coordinatorKeys: [key] } : { keyType, key },
       ),
       broker: channel.address,
     }))
     const { errorCode, errorMessage, nodeId, host, port } = response.coordinators[0] ?? response
     if (errorCode === 0) return { nodeId, host, port }
-    throw brokerError(errorCode, `Finding the coordinator of group ${quote(key)}`, { broker, message: errorMessage })
+    throw brokerError(errorCode, `Finding the coordinator of ${this.#subject}`, { broker, message: errorMessage })
   }
 
   #release(error?: unknown): void {

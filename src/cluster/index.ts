@@ -4,7 +4,7 @@ export { Connection, type ConnectionOptions, type VersionRange } from './connect
 export { Coordinator } from './coordinator.ts'
 export { type ListedOffset, listOffsets, type OffsetQuery } from './list-offsets.ts'
 export { type BrokerInfo, MetadataCache } from './metadata.ts'
-export type { Brokers } from './pool.ts'
+export type { Brokers, Lane } from './pool.ts'
 export { produce } from './produce.ts'
 export type { SaslOptions } from './sasl/index.ts'
 export type { SaslSession } from './sasl/mechanism.ts'

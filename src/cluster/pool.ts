@@ -6,15 +6,18 @@ import { Channel, type ChannelHost, type Target } from './channel.ts'
 /** How long one broker may stay silent before the next is asked too. */
 const HEDGE_MS = 1000
 
-export type Lane = 'fetch' | 'admin'
+/** A broker answers each socket in order, so requests that may wait long get sockets of their own. */
+export type Lane = 'admin' | 'produce' | 'fetch' | `fetch-${number}`
+export type CoordinatorLane = 'group' | 'join' | 'transaction'
 export type Brokers =
   string | readonly string[] | (() => string | readonly string[] | Promise<string | readonly string[]>)
 
 /** Every channel of a cluster, and the choice of a broker for questions that any can answer. */
 export class Pool {
   readonly #host: ChannelHost
-  readonly #lanes = { fetch: new Map<number, Channel>(), admin: new Map<number, Channel>() }
-  readonly #dedicated = new Set<Channel>()
+  readonly #lanes = new Map<Lane, Map<number, Channel>>()
+  /** By lane and address, as FindCoordinator may name a broker that metadata does not. */
+  readonly #coordinators = new Map<string, Channel>()
   readonly #listSeeds: Exclude<Brokers, string | readonly string[]> | undefined
   #seeds = new Map<string, Channel>()
   #nodes: ReadonlyMap<number, Target> = new Map()
@@ -30,19 +33,17 @@ export class Pool {
   }
 
   channel(nodeId: number, lane: Lane): Channel {
-    let channel = this.#lanes[lane].get(nodeId)
-    if (!channel) {
-      channel = new Channel(this.#host, this.#nodes.get(nodeId))
-      this.#lanes[lane].set(nodeId, channel)
-    }
-    return channel
+    const channels = entry(this.#lanes, lane, () => new Map<number, Channel>())
+    return entry(
+      channels,
+      nodeId,
+      () => new Channel(this.#host, this.#nodes.get(nodeId), { pipelined: lane === 'produce' }),
+    )
   }
 
-  /** A channel that is shared with nobody, and has no address yet. */
-  dedicated(): Channel {
-    const channel = new Channel(this.#host, undefined)
-    this.#dedicated.add(channel)
-    return channel
+  /** Shared by all that the broker coordinates. Ask for it at each use, as it is dropped when the broker leaves. */
+  coordinator(target: Target, lane: CoordinatorLane): Channel {
+    return entry(this.#coordinators, `${lane} ${formatAddress(target)}`, () => new Channel(this.#host, target))
   }
 
   /** The bootstrap addresses, asked for anew if they come from a function. */
@@ -67,13 +68,18 @@ export class Pool {
   setNodes(nodes: ReadonlyMap<number, Target>): void {
     const before = this.#nodes
     this.#nodes = nodes
-    for (const [nodeId, channel] of [...this.#lanes.fetch, ...this.#lanes.admin]) {
+    for (const [nodeId, channel] of [...this.#lanes.values()].flatMap((channels) => [...channels])) {
       const node = nodes.get(nodeId)
       if (node) channel.moveTo(node)
       else if (before.has(nodeId)) channel.reset()
     }
-    for (const channel of this.#dedicated) {
-      if (before.has(channel.nodeId) && !nodes.has(channel.nodeId)) channel.reset()
+    for (const [key, channel] of this.#coordinators) {
+      const was = before.get(channel.nodeId)
+      const node = nodes.get(channel.nodeId)
+      const moved = was && node && formatAddress(was) === channel.address && formatAddress(node) !== channel.address
+      if (!was || (node && !moved)) continue
+      this.#coordinators.delete(key)
+      channel.reset()
     }
   }
 
@@ -152,7 +158,7 @@ export class Pool {
   }
 
   resetAll(): void {
-    for (const channels of [this.#seeds, this.#lanes.fetch, this.#lanes.admin, this.#dedicated]) {
+    for (const channels of [this.#seeds, ...this.#lanes.values(), this.#coordinators]) {
       for (const channel of channels.values()) channel.reset()
     }
   }
@@ -179,4 +185,10 @@ export class Pool {
     )
     for (const [name, channel] of before) if (!this.#seeds.has(name)) channel.reset()
   }
+}
+
+function entry<K, V>(map: Map<K, V>, key: K, create: () => V): V {
+  const value = map.get(key) ?? create()
+  map.set(key, value)
+  return value
 }

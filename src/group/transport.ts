@@ -53,7 +53,7 @@ export class Transport {
   constructor(cluster: Cluster, coordinator: Coordinator, options: MemberOptions, warn: (error: OdradekError) => void) {
     this.#cluster = cluster
     this.#coordinator = coordinator
-    this.#joins = new Coordinator(cluster, options.groupId)
+    this.#joins = new Coordinator(cluster, options.groupId, 'join')
     this.#options = options
     this.#warn = warn
     this.#group = `group ${quote(options.groupId)}`

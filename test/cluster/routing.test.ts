@@ -357,6 +357,20 @@ describe('coordinator', () => {
     expect(await beat()).toBe(KafkaCode.UNKNOWN_MEMBER_ID)
   })
 
+  test('any number of them share one socket, and a transactional id has its key type', async () => {
+    const { kafka, cluster, socketFactory, calls } = await setUp({}, { brokers: 1 })
+    const beat = (group: string) => settled(new Coordinator(cluster, group).send(Heartbeat, heartbeat))
+    await beat('first')
+    socketFactory.mockClear()
+    for (let index = 0; index < 20; index++) await beat(`group-${index}`)
+    expect(socketFactory).not.toHaveBeenCalled()
+    kafka.intercept('FindCoordinator', (call) => call.fail('TRANSACTIONAL_ID_AUTHORIZATION_FAILED'))
+    const denial = await settled(failureOf(new Coordinator(cluster, 'tx', 'transaction').version(Heartbeat)))
+    expect(denial.message).toContain('transactional id "tx"')
+    const lookup = calls.findLast(({ api }) => api === 'FindCoordinator')
+    expect(lookup?.request).toMatchObject({ keyType: 1, coordinatorKeys: ['tx'] })
+  })
+
   test('may have the node id 0', async () => {
     const { kafka, cluster } = await setUp()
     kafka.intercept('FindCoordinator', async (call) => {

@@ -1,7 +1,7 @@
 import { createServer, type Socket } from 'node:net'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import type { SaslOptions } from '../../src/cluster/index.ts'
-import { Heartbeat, SaslAuthenticate, SaslHandshake } from '../../src/protocol/index.ts'
+import { encodeResponse, Heartbeat, SaslAuthenticate, SaslHandshake } from '../../src/protocol/index.ts'
 import { waitFor } from '../support/index.ts'
 import { allVersions, failureOf, heartbeat, listen, observed, revealed, saslAnswer, scripted } from './helpers.ts'
 
@@ -169,6 +169,43 @@ describe('re-authentication', () => {
     expect(calls).toEqual(['OAUTHBEARER', 'SaslAuthenticate', 'Heartbeat', 'Heartbeat', 'Heartbeat'])
     expect(messages[1]).toContain('Bearer t2')
     expect(sockets.size).toBe(1)
+  })
+
+  async function pipelined() {
+    const calls: unknown[] = []
+    const held: { answer(): void; socket: Socket }[] = []
+    const handler = scripted(({ api, version, correlationId, body }, socket) => {
+      calls.push(body.generationId ?? api.name)
+      if (api === SaslAuthenticate) return lasting()
+      if (api !== Heartbeat) return
+      const bytes = encodeResponse(Heartbeat, version, correlationId, { errorCode: 0 })
+      held.push({ socket, answer: () => socket.write(bytes) })
+      return 'silent'
+    })
+    const { cluster } = observed({ brokers: await listen(createServer(handler)), sasl: plain })
+    await cluster.connect()
+    const send = (generationId: number) => cluster.channel(0, 'produce').send(Heartbeat, { ...heartbeat, generationId })
+    const sent = [send(1), send(2), send(3)]
+    await waitFor(() => held.length === 3)
+    skipTime(0.9 * HOUR)
+    sent.push(send(4), send(5))
+    return { calls, held, sent }
+  }
+
+  test('the produce lane keeps several requests in flight, in order, on both sides of a renewal', async () => {
+    const { calls, held, sent } = await pipelined()
+    for (const { answer } of held.splice(0)) answer()
+    await waitFor(() => held.length === 2)
+    for (const { answer } of held) answer()
+    await Promise.all(sent)
+    expect(calls.slice(-7)).toEqual([1, 2, 3, 'SaslHandshake', 'SaslAuthenticate', 4, 5])
+  })
+
+  test('the produce lane lets no waiting request overtake a lost one', async () => {
+    const { calls, held, sent } = await pipelined()
+    held[0]?.socket.destroy()
+    for (const error of await Promise.all(sent.map(failureOf))) expect(error.retriable).toBe(true)
+    expect(calls.at(-1)).toBe(3)
   })
 
   test('a refused renewal moves to a new connection unnoticed', async () => {
