@@ -10,48 +10,13 @@ import {
   KafkaCode,
   Produce,
   type RequestOf,
-  type ResponseInput,
-  type ResponseOf,
 } from '../protocol/index.ts'
-import { type ApiName, type ApiNamed, maxVersionOf, services } from './apis/index.ts'
+import { type ApiName, maxVersionOf, services } from './apis/index.ts'
 import type { Service } from './apis/service.ts'
-import type { Connection, Reply } from './broker.ts'
+import { type Call, type Interceptor, Outcome } from './call.ts'
+import type { Broker } from './network/broker.ts'
+import type { Connection, Reply } from './network/connection.ts'
 import type { ClusterState } from './state.ts'
-
-/** What `Call`'s methods give an interceptor to return. */
-export class Outcome {
-  readonly action: Buffer | 'disconnect' | 'drop' | number
-
-  constructor(action: Outcome['action']) {
-    this.action = action
-  }
-}
-
-/** One request, on its way to a broker. */
-export interface Call<N extends ApiName = ApiName> {
-  readonly api: N
-  readonly version: number
-  readonly correlationId: number
-  readonly nodeId: number
-  readonly clientId: string
-  /** Changes made before `next()` reach the broker. */
-  readonly request: RequestOf<ApiNamed<N>>
-  /** Lets the broker handle the request, once. Its response is held until the interceptor returns, and may be changed. */
-  next(): Promise<ResponseOf<ApiNamed<N>>>
-  /** Return this to answer with an error, set at the level where this API reports it. */
-  fail(code: keyof typeof KafkaCode | number): Outcome
-  /** Return this never to answer. Later requests on the connection wait behind it. */
-  drop(): Outcome
-  /** Return this to close the connection. */
-  disconnect(): Outcome
-  /** Return this to write exactly these bytes, size prefix included. */
-  raw(bytes: Uint8Array): Outcome
-}
-
-type Answer<N extends ApiName> = Outcome | ResponseInput<ApiNamed<N>> | undefined | void
-
-/** Returns an outcome, a response of its own, or nothing to let the broker's response through. */
-export type Interceptor<N extends ApiName = ApiName> = (call: Call<N>) => Answer<N> | Promise<Answer<N>>
 
 export interface Interception {
   api: ApiName | '*'
@@ -62,6 +27,7 @@ export interface Interception {
 /** A request and the means to answer it. */
 interface Exchange extends DecodedRequest {
   connection: Connection
+  broker: Broker
 }
 
 function kafkaCode(code: keyof typeof KafkaCode | number): number {
@@ -87,13 +53,13 @@ export class Dispatcher {
     this.#cluster = cluster
   }
 
-  readonly respond = async (frame: Buffer, connection: Connection): Promise<Reply> => {
+  readonly respond = async (frame: Buffer, connection: Connection, broker: Broker): Promise<Reply> => {
     try {
       const request = this.#decode(frame)
       if (request === 'disconnect') return request
-      if (typeof request === 'number') return await this.#refuseApiVersions(request, connection)
+      if (typeof request === 'number') return await this.#refuseApiVersions(request, connection, broker)
       connection.clientId = request.clientId ?? ''
-      const exchange = { ...request, connection }
+      const exchange = { ...request, connection, broker }
       const answer = await this.#run(exchange, [...this.interceptions])
       if (answer instanceof Outcome && answer.action === 'drop') return 'hang'
       if (answer instanceof Outcome) return answer.action as Reply
@@ -119,16 +85,15 @@ export class Dispatcher {
     }
   }
 
-  async #refuseApiVersions(correlationId: number, connection: Connection): Promise<Buffer> {
-    const exchange = { api: ApiVersions, version: 0, correlationId, clientId: null, body: {}, connection }
+  async #refuseApiVersions(correlationId: number, connection: Connection, broker: Broker): Promise<Buffer> {
+    const exchange = { api: ApiVersions, version: 0, correlationId, clientId: null, body: {}, connection, broker }
     return encode(exchange, await this.#serve(exchange, KafkaCode.UNSUPPORTED_VERSION))
   }
 
-  #serve({ api, version, clientId, body, connection }: Exchange, fault: number): unknown {
+  #serve({ api, version, clientId, body, connection, broker }: Exchange, fault: number): unknown {
     const service: Service = services[api.name as ApiName]
-    const { broker, severed } = connection
     // A request that an interceptor held while its broker hung up must not take effect afterwards.
-    if (severed || !broker.running) fault ||= KafkaCode.NETWORK_EXCEPTION
+    if (connection.severed || !broker.running) fault ||= KafkaCode.NETWORK_EXCEPTION
     return service.answer(body, {
       cluster: this.#cluster,
       broker,
@@ -141,7 +106,7 @@ export class Dispatcher {
 
   /** Gives a response body, or an outcome other than an error code. */
   async #run(exchange: Exchange, chain: Interception[]): Promise<unknown> {
-    const { api, version, correlationId, clientId, body, connection } = exchange
+    const { api, version, correlationId, clientId, body, broker } = exchange
     const index = chain.findIndex((each) => (each.api === '*' || each.api === api.name) && this.interceptions.has(each))
     const interception = chain[index]
     if (!interception) return this.#serve(exchange, KafkaCode.NONE)
@@ -164,7 +129,7 @@ export class Dispatcher {
       api: api.name,
       version,
       correlationId,
-      nodeId: connection.broker.nodeId,
+      nodeId: broker.nodeId,
       clientId: clientId ?? '',
       request: body,
       next: () => (complete ??= completeResponse()),

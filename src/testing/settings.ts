@@ -18,6 +18,10 @@ export interface Settings {
   consumerHeartbeatIntervalMs: number
   /** Kafka's `group.consumer.session.timeout.ms`. Default 45,000. */
   consumerSessionTimeoutMs: number
+  /** Kafka's `offsets.retention.minutes`, in milliseconds. Default seven days. */
+  offsetsRetentionMs: number
+  /** Kafka's `offset.metadata.max.bytes`. Default 4,096. */
+  offsetMetadataMaxBytes: number
 }
 
 const DEFAULTS: Settings = {
@@ -27,6 +31,8 @@ const DEFAULTS: Settings = {
   initialRebalanceDelayMs: 0,
   consumerHeartbeatIntervalMs: 100,
   consumerSessionTimeoutMs: 45_000,
+  offsetsRetentionMs: 604_800_000,
+  offsetMetadataMaxBytes: 4096,
 }
 
 export function checkInteger(name: string, value: number, min: number, max: number): number {
@@ -52,6 +58,8 @@ export function resolveSettings(options: Partial<Settings>): Settings {
   checkInteger('initialRebalanceDelayMs', settings.initialRebalanceDelayMs, 0, MAX_DELAY_MS)
   checkInteger('consumerHeartbeatIntervalMs', settings.consumerHeartbeatIntervalMs, 1, MAX_DELAY_MS)
   checkInteger('consumerSessionTimeoutMs', settings.consumerSessionTimeoutMs, 1, MAX_DELAY_MS)
+  checkInteger('offsetsRetentionMs', settings.offsetsRetentionMs, 1, Number.MAX_SAFE_INTEGER)
+  checkInteger('offsetMetadataMaxBytes', settings.offsetMetadataMaxBytes, 0, Number.MAX_SAFE_INTEGER)
   if (typeof listen !== 'boolean') throw invalidOption('listen', 'must be true or false')
   if (!Array.isArray(racks) || racks.length > brokers || racks.some((rack) => typeof rack !== 'string')) {
     throw invalidOption('racks', `must list one name for each of the ${brokers} brokers`)

@@ -1,45 +1,16 @@
 import { KafkaCode, ZERO_UUID } from '../protocol/index.ts'
-import type { Broker } from './broker.ts'
-import type { Membership } from './groups/membership.ts'
+import { type Config, groupConfig, topicConfig } from './configs.ts'
+import { Group } from './groups/group.ts'
 import { randomId } from './ids.ts'
-import { PartitionLog } from './log.ts'
+import { PartitionLog } from './log/partition-log.ts'
+import type { Partition, Topic } from './log/topic.ts'
+import type { Broker } from './network/broker.ts'
 import type { Settings } from './settings.ts'
-
-export interface Partition {
-  topic: Topic
-  index: number
-  log: PartitionLog
-}
-
-export interface Topic {
-  name: string
-  id: string
-  partitions: Partition[]
-  /** Where the next record without a key or partition goes. */
-  roundRobin: number
-}
-
-export interface Commit {
-  offset: bigint
-  leaderEpoch: number
-  metadata: string
-}
-
-export interface Group {
-  /** A node id, or -1 while there is none. */
-  coordinator: number
-  membership?: Membership
-  commits: Map<Partition, Commit>
-}
 
 /** A request names a topic one way or the other, by version. */
 export interface TopicRef {
   name: string | null
   topicId?: string
-}
-
-export function isTopicName(name: unknown): boolean {
-  return typeof name === 'string' && /^(?!\.\.?$)[\w.-]{1,249}$/.test(name)
 }
 
 /** All that the brokers know. They share it, which stands in for replication. */
@@ -48,12 +19,12 @@ export class ClusterState {
   readonly settings: Settings
   readonly brokers: Broker[] = []
   readonly topics = new Map<string, Topic>()
-  readonly groups = new Map<string, Group>()
   /** Caps by API name. Below an API's lowest version, the API is gone. */
   maxVersions: Readonly<Record<string, number | undefined>> = {}
   nextProducerId = 1000n
   /** Parked fetches, each called after any change that could end its wait. */
   readonly watchers = new Set<() => void>()
+  readonly #groups = new Map<string, Group>()
   readonly #topicsById = new Map<string, Topic>()
   #placed = 0
 
@@ -75,8 +46,8 @@ export class ClusterState {
     return (running.find((broker) => broker.nodeId > nodeId) ?? running[0])?.nodeId ?? -1
   }
 
-  createTopic(name: string, partitionCount: number): Topic {
-    const topic: Topic = { name, id: randomId(), partitions: [], roundRobin: 0 }
+  createTopic(name: string, partitionCount: number, config: Config = topicConfig()): Topic {
+    const topic: Topic = { name, id: randomId(), partitions: [], config, roundRobin: 0 }
     this.topics.set(name, topic)
     this.#topicsById.set(topic.id, topic)
     this.grow(topic, partitionCount)
@@ -94,7 +65,7 @@ export class ClusterState {
   deleteTopic(topic: Topic): void {
     this.topics.delete(topic.name)
     this.#topicsById.delete(topic.id)
-    for (const { commits } of this.groups.values()) for (const partition of topic.partitions) commits.delete(partition)
+    for (const { commits } of this.#groups.values()) for (const partition of topic.partitions) commits.delete(partition)
     this.changed()
   }
 
@@ -109,26 +80,42 @@ export class ClusterState {
     return typeof topic === 'number' ? topic : (topic.partitions[index] ?? KafkaCode.UNKNOWN_TOPIC_OR_PARTITION)
   }
 
-  /** Every group id has a coordinator, even before the group has members or commits. */
+  /** Every group id has a coordinator. Old commits expire here, when the group is looked at, so that no timer runs. */
   group(groupId: string): Group {
-    let group = this.groups.get(groupId)
+    let group = this.#groups.get(groupId)
     if (!group) {
       this.#placed = this.successorOf(this.#placed)
-      group = { coordinator: this.#placed, commits: new Map() }
-      this.groups.set(groupId, group)
+      group = new Group(groupId, this.#placed, groupConfig(this.settings))
+      this.#groups.set(groupId, group)
     }
+    group.expireCommits(Date.now() - this.settings.offsetsRetentionMs)
     return group
   }
 
-  moveCoordinator(group: Group, nodeId: number): void {
-    group.coordinator = nodeId
-    group.membership?.handOver()
+  /** Those that have members or commits, or have had members. */
+  get groups(): Group[] {
+    return Array.from(this.#groups.keys(), (groupId) => this.group(groupId)).filter(({ exists }) => exists)
+  }
+
+  /** Unlike `group`, this gives no coordinator to a new id. */
+  findGroup(groupId: string): Group | undefined {
+    return this.#groups.has(groupId) ? this.group(groupId) : undefined
+  }
+
+  inSyncReplicas({ log }: Partition): number[] {
+    return this.running.map(({ nodeId }) => nodeId).filter((nodeId) => log.isInSync(nodeId))
   }
 
   /** Gives `to` every partition and group of `from`. Either may be -1. */
   transfer(from: number, to: number): void {
     for (const { partitions } of this.topics.values())
       for (const { log } of partitions) if (log.leader === from) log.elect(to)
-    for (const group of this.groups.values()) if (group.coordinator === from) this.moveCoordinator(group, to)
+    for (const group of this.#groups.values()) if (group.coordinator === from) group.moveCoordinator(to)
+  }
+
+  /** Clears every timer. */
+  close(): void {
+    for (const { membership } of this.#groups.values()) membership?.close()
+    this.changed()
   }
 }

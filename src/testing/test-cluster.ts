@@ -1,14 +1,21 @@
 import type { Duplex } from 'node:stream'
 import { invalidOption, messageOf, OdradekError, quote } from '../errors.ts'
 import { comparePartitions, type TopicPartition } from '../partitions.ts'
+import type { ConsumerRecord } from '../protocol/records/index.ts'
 import { type ApiName, services } from './apis/index.ts'
-import { Broker, refusedSocket } from './broker.ts'
-import { Dispatcher, type Interception, type Interceptor } from './dispatcher.ts'
+import type { Interceptor } from './call.ts'
+import { type Config, type ConfigValues, topicConfig } from './configs.ts'
+import { Dispatcher, type Interception } from './dispatcher.ts'
+import type { Commit } from './groups/commits.ts'
 import type { GroupDescription } from './groups/membership.ts'
-import type { PartitionLog } from './log.ts'
-import { append, type BatchOptions, type Produced, type TestRecords, Transaction } from './producer.ts'
+import type { PartitionLog } from './log/partition-log.ts'
+import { type ReadOptions, readTopic } from './log/read.ts'
+import { isTopicName, type Topic } from './log/topic.ts'
+import { append, type BatchOptions, type Produced, type TestRecords, Transaction } from './log/write.ts'
+import { Broker } from './network/broker.ts'
+import { refusedSocket } from './network/memory-sockets.ts'
 import { checkInteger, checkKeys, MAX_PARTITIONS, resolveSettings, type Settings } from './settings.ts'
-import { ClusterState, type Commit, isTopicName, type Topic } from './state.ts'
+import { ClusterState } from './state.ts'
 
 /** The highest version to offer, by API. -1 removes the API. */
 export type MaxVersions = Partial<Record<ApiName, number>>
@@ -33,6 +40,13 @@ export interface PartitionDescription {
 }
 
 export type CommittedOffset = TopicPartition & Commit
+
+function configure(config: Config, values: ConfigValues): Config {
+  const isObject = typeof values === 'object' && values !== null
+  const problem = isObject ? config.set(values) : `Use an object, such as { 'max.message.bytes': 1000 }`
+  if (problem) throw invalidOption('config', `is refused. ${problem}`)
+  return config
+}
 
 /** A Kafka cluster in this process. Only starting and stopping are asynchronous. */
 export class TestCluster {
@@ -79,11 +93,22 @@ export class TestCluster {
   }
 
   /** Leaders are dealt out in turn: partition 0 to broker 1, and so on. */
-  createTopic(name: string, options: { partitions?: number } = {}): void {
-    checkKeys(options, ['partitions'])
+  createTopic(name: string, options: { partitions?: number; config?: ConfigValues } = {}): void {
+    checkKeys(options, ['partitions', 'config'])
     if (!isTopicName(name)) throw invalidOption('name', 'of a topic must be 1 to 249 letters, digits, ".", "_" or "-"')
     if (this.#state.topics.has(name)) throw new OdradekError('INVALID_STATE', `Topic ${quote(name)} already exists`)
-    this.#state.createTopic(name, checkInteger('partitions', options.partitions ?? 1, 1, MAX_PARTITIONS))
+    const count = checkInteger('partitions', options.partitions ?? 1, 1, MAX_PARTITIONS)
+    this.#state.createTopic(name, count, configure(topicConfig(), options.config ?? {}))
+  }
+
+  /** Sets Kafka's topic configs, such as `max.message.bytes`. Others keep their values. */
+  configureTopic(name: string, config: ConfigValues): void {
+    configure(this.#topic(name).config, config)
+  }
+
+  /** Sets Kafka's group configs, such as `share.auto.offset.reset`. The group need not exist. */
+  configureGroup(groupId: string, config: ConfigValues): void {
+    configure(this.#state.group(groupId).config, config)
   }
 
   /** Its committed offsets go with it. */
@@ -120,6 +145,11 @@ export class TestCluster {
     return produced
   }
 
+  /** The records that a consumer would get from the beginning, in order of partition and offset. */
+  read(topic: string, options: ReadOptions = {}): ConsumerRecord[] {
+    return readTopic(this.#topic(topic), options)
+  }
+
   beginTransaction(): Transaction {
     return new Transaction(this.#state.nextProducerId++, (name) => this.#topic(name))
   }
@@ -146,9 +176,21 @@ export class TestCluster {
 
   /** Sorted by topic and partition. `offset` is the next one to read. */
   committed(groupId: string): CommittedOffset[] {
-    return Array.from(this.#state.groups.get(groupId)?.commits ?? [], ([{ topic, index }, commit]) => {
-      return { topic: topic.name, partition: index, ...commit }
-    }).sort(comparePartitions)
+    const commits = this.#state.findGroup(groupId)?.commits
+    return (commits?.partitions() ?? [])
+      .map((partition) => ({ topic: partition.topic.name, partition: partition.index, ...commits!.get(partition)! }))
+      .sort(comparePartitions)
+  }
+
+  /** Drops the commits that Kafka would drop once the retention time had passed, and returns their partitions. */
+  expireCommits(groupId: string): TopicPartition[] {
+    const expired = this.#state.group(groupId).expireCommits(Infinity)
+    return expired.map(({ topic, index }) => ({ topic: topic.name, partition: index })).sort(comparePartitions)
+  }
+
+  /** Forgets its commits and any members, as when a broker comes back empty. */
+  deleteGroup(groupId: string): void {
+    this.#state.group(groupId).delete()
   }
 
   describeGroup(groupId: string): GroupDescription & { coordinator: number } {
@@ -171,10 +213,20 @@ export class TestCluster {
     return log.leader
   }
 
+  /** A follower that is out of sync leaves the ISR and copies no more records, but still answers fetches. */
+  setInSync(topic: string, partition: number, nodeId: number, inSync: boolean): void {
+    const log = this.#log(topic, partition)
+    if (typeof inSync !== 'boolean') throw invalidOption('inSync', 'must be true or false')
+    if (this.#broker(nodeId).nodeId === log.leader && !inSync) {
+      throw new OdradekError('INVALID_STATE', `Broker ${nodeId} leads the partition: call moveLeader() first`)
+    }
+    log.setInSync(nodeId, inSync)
+  }
+
   /** To `nodeId` (-1 for none), or else to the next running broker. Returns the new coordinator. */
   moveCoordinator(groupId: string, nodeId?: number): number {
     const group = this.#state.group(groupId)
-    this.#state.moveCoordinator(group, this.#destination(group.coordinator, nodeId))
+    group.moveCoordinator(this.#destination(group.coordinator, nodeId))
     return group.coordinator
   }
 
@@ -238,8 +290,7 @@ export class TestCluster {
     return this.#inTurn(async () => {
       this.#closed = true
       const stopped = this.#state.brokers.map((broker) => broker.stop())
-      for (const { membership } of this.#state.groups.values()) membership?.close()
-      this.#state.changed()
+      this.#state.close()
       await Promise.all(stopped)
       for (const cause of this.#dispatcher.failures.splice(0)) {
         throw new OdradekError('HOOK_FAILED', `The test cluster could not answer a request: ${messageOf(cause)}`, {

@@ -1,12 +1,17 @@
-import { KafkaCode, OffsetCommit, OffsetFetch, type ResponseInput, ZERO_UUID } from '../../protocol/index.ts'
-import { ConsumerGroup, nestPartitions } from '../groups/consumer.ts'
-import type { MemberClaim } from '../groups/membership.ts'
-import type { Group } from '../state.ts'
-import { coordinated } from './groups.ts'
-import { type Context, service } from './service.ts'
+import {
+  KafkaCode,
+  OffsetCommit,
+  OffsetFetch,
+  type RequestOf,
+  type ResponseInput,
+  ZERO_UUID,
+} from '../../protocol/index.ts'
+import { ConsumerGroup } from '../groups/consumer.ts'
+import type { Group } from '../groups/group.ts'
+import { nestPartitions } from '../log/topic.ts'
+import type { TopicRef } from '../state.ts'
+import { type Context, coordinated, service } from './service.ts'
 
-/** Kafka's `offset.metadata.max.bytes`. */
-const MAX_METADATA_LENGTH = 4096
 /** The errors that OffsetFetch reports for a partition, not for the group. */
 const PARTITION_ERRORS: readonly number[] = [
   KafkaCode.UNSTABLE_OFFSET_COMMIT,
@@ -15,31 +20,37 @@ const PARTITION_ERRORS: readonly number[] = [
   KafkaCode.TOPIC_AUTHORIZATION_FAILED,
 ]
 
-function checkCommit({ membership, commits }: Group, claim: MemberClaim, version: number): number {
-  if (membership) return membership.checkCommit(claim, version)
-  if (claim.generationIdOrMemberEpoch < 0) return KafkaCode.NONE
-  if (commits.size > 0) return KafkaCode.UNKNOWN_MEMBER_ID
-  return version >= 9 ? KafkaCode.GROUP_ID_NOT_FOUND : KafkaCode.ILLEGAL_GENERATION
+type PartitionCommit = RequestOf<typeof OffsetCommit>['topics'][number]['partitions'][number]
+
+/** Answers for each partition. `group` is the error code if the request is refused as a whole. */
+export function storeCommits<T extends TopicRef & { partitions: PartitionCommit[] }>(
+  topics: T[],
+  group: Group | number,
+  { cluster, fault }: Context,
+  producerId?: bigint,
+): (Omit<T, 'partitions'> & { partitions: { partitionIndex: number; errorCode: number }[] })[] {
+  return topics.map((topic) => ({
+    ...topic,
+    partitions: topic.partitions.map(({ partitionIndex, committedOffset, committedLeaderEpoch, committedMetadata }) => {
+      const partition = fault || cluster.findPartition(topic, partitionIndex)
+      const metadata = committedMetadata ?? ''
+      const reply = (errorCode: number) => ({ partitionIndex, errorCode })
+      if (typeof partition === 'number') return reply(partition)
+      if (typeof group === 'number') return reply(group)
+      if (metadata.length > cluster.settings.offsetMetadataMaxBytes) return reply(KafkaCode.OFFSET_METADATA_TOO_LARGE)
+      group.commits.set(partition, { offset: committedOffset, leaderEpoch: committedLeaderEpoch, metadata }, producerId)
+      return reply(KafkaCode.NONE)
+    }),
+  }))
 }
 
 export const offsetCommit = service(OffsetCommit, (request, context) => {
+  const { version } = context
+  const claim = { ...request, generation: request.generationIdOrMemberEpoch, version, transactional: false }
   const found = coordinated(context, request.groupId)
-  const group = typeof found === 'number' ? found : checkCommit(found, request, context.version) || found
-  return {
-    topics: request.topics.map(({ partitions, ...topic }) => ({
-      ...topic,
-      partitions: partitions.map(({ partitionIndex, committedOffset, committedLeaderEpoch, committedMetadata }) => {
-        const partition = context.fault || context.cluster.findPartition(topic, partitionIndex)
-        const metadata = committedMetadata ?? ''
-        const reply = (errorCode: number) => ({ partitionIndex, errorCode })
-        if (typeof partition === 'number') return reply(partition)
-        if (typeof group === 'number') return reply(group)
-        if (metadata.length > MAX_METADATA_LENGTH) return reply(KafkaCode.OFFSET_METADATA_TOO_LARGE)
-        group.commits.set(partition, { offset: committedOffset, leaderEpoch: committedLeaderEpoch, metadata })
-        return reply(KafkaCode.NONE)
-      }),
-    })),
-  }
+  let group = typeof found === 'number' ? found : found.checkCommit(claim) || found
+  if (group === KafkaCode.GROUP_ID_NOT_FOUND && version < 9 && !context.fault) group = KafkaCode.ILLEGAL_GENERATION
+  return { topics: storeCommits(request.topics, group, context) }
 })
 
 interface Query {
@@ -50,7 +61,7 @@ interface Query {
 }
 type Topics = NonNullable<ResponseInput<typeof OffsetFetch>['topics']>
 
-function fetchCommits(query: Query, context: Context): { errorCode: number; topics: Topics } {
+function fetchCommits(query: Query, requireStable: boolean, context: Context): { errorCode: number; topics: Topics } {
   const { groupId, memberId = null, memberEpoch = -1 } = query
   // Version 1 has no place for a group's error but its partitions.
   const perPartition = context.version < 2 || PARTITION_ERRORS.includes(context.fault)
@@ -63,7 +74,7 @@ function fetchCommits(query: Query, context: Context): { errorCode: number; topi
   }
   const asked =
     query.topics ??
-    nestPartitions(commits.keys()).map(({ topicName, topicId, partitions }) => ({
+    nestPartitions(commits.partitions()).map(({ topicName, topicId, partitions }) => ({
       name: topicName,
       topicId,
       partitionIndexes: partitions,
@@ -74,7 +85,8 @@ function fetchCommits(query: Query, context: Context): { errorCode: number; topi
     partitions: partitionIndexes.map((partitionIndex) => {
       const partition = context.cluster.findPartition({ name, topicId }, partitionIndex)
       const unknownId = partition === KafkaCode.UNKNOWN_TOPIC_ID ? partition : KafkaCode.NONE
-      const errorCode = typeof group === 'number' ? group : unknownId
+      const unstable = requireStable && typeof partition !== 'number' && commits.isPending(partition)
+      const errorCode = typeof group === 'number' ? group : unstable ? KafkaCode.UNSTABLE_OFFSET_COMMIT : unknownId
       const commit = errorCode || typeof partition === 'number' ? undefined : commits.get(partition)
       const { offset = -1n, leaderEpoch = -1, metadata = '' } = commit ?? {}
       return { partitionIndex, committedOffset: offset, committedLeaderEpoch: leaderEpoch, metadata, errorCode }
@@ -84,6 +96,11 @@ function fetchCommits(query: Query, context: Context): { errorCode: number; topi
 }
 
 export const offsetFetch = service(OffsetFetch, (request, context) => {
-  if (context.version < 8) return fetchCommits(request, context)
-  return { groups: request.groups.map((query) => ({ groupId: query.groupId, ...fetchCommits(query, context) })) }
+  if (context.version < 8) return fetchCommits(request, request.requireStable, context)
+  return {
+    groups: request.groups.map((query) => ({
+      groupId: query.groupId,
+      ...fetchCommits(query, request.requireStable, context),
+    })),
+  }
 })

@@ -1,7 +1,7 @@
 import { Fetch, KafkaCode, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
-import type { PartitionLog } from '../log.ts'
-import type { FetchSession, Wanted } from './fetch-sessions.ts'
-import { type Context, checkLeaderEpoch, endpoint, service } from './service.ts'
+import type { PartitionLog } from '../log/partition-log.ts'
+import type { FetchSession, Wanted } from '../network/fetch-sessions.ts'
+import { type Context, checkLeaderEpoch, endpoint, longPoll, service } from './service.ts'
 
 type Request = RequestOf<typeof Fetch>
 type Response = ResponseInput<typeof Fetch>
@@ -26,7 +26,7 @@ const STALE_LEADER_ERRORS: readonly number[] = [KafkaCode.NOT_LEADER_OR_FOLLOWER
 function refusal(log: PartitionLog, wanted: Wanted, { broker, version }: Context): number {
   // From v11 a follower serves consumers too (KIP-392), and here every broker follows every partition.
   const serves = log.leader === broker.nodeId || (version >= 11 && log.leader >= 0)
-  const inRange = wanted.fetchOffset >= log.startOffset && wanted.fetchOffset <= log.endOffset
+  const inRange = wanted.fetchOffset >= log.startOffset && wanted.fetchOffset <= log.visibleEnd(false, broker.nodeId)
   return (
     checkLeaderEpoch(log, wanted.currentLeaderEpoch) ||
     (!serves ? KafkaCode.NOT_LEADER_OR_FOLLOWER : inRange ? KafkaCode.NONE : KafkaCode.OFFSET_OUT_OF_RANGE)
@@ -49,15 +49,18 @@ function readPartition(wanted: Wanted, request: Request, context: Context, bytes
   }
   if (errorCode) return failed(errorCode)
 
-  const { endOffset: highWatermark, lastStableOffset, startOffset: logStartOffset } = log
+  const highWatermark = log.visibleEnd(false, broker.nodeId)
+  const lastStableOffset = log.visibleEnd(true, broker.nodeId)
+  const logStartOffset = log.startOffset
   const data = { partitionIndex: wanted.partition, errorCode, highWatermark, lastStableOffset, logStartOffset }
   if (request.rackId !== '' && log.leader === broker.nodeId && broker.rack !== request.rackId) {
-    const nearer = cluster.running.find(({ rack }) => rack === request.rackId)
+    const nearer = cluster.running.find(({ rack, nodeId }) => rack === request.rackId && log.isInSync(nodeId))
     if (nearer) return { wanted, data: { ...data, preferredReadReplica: nearer.nodeId }, chunks: [], size: 0 }
   }
   const readCommitted = request.isolationLevel === 1
   const limit = Math.min(wanted.partitionMaxBytes, request.maxBytes - bytesSoFar)
-  const { chunks, size, aborted } = log.read(wanted.fetchOffset, log.visibleEnd(readCommitted), limit, bytesSoFar === 0)
+  const end = readCommitted ? lastStableOffset : highWatermark
+  const { chunks, size, aborted } = log.read(wanted.fetchOffset, end, limit, bytesSoFar === 0)
   return { wanted, data: { ...data, abortedTransactions: readCommitted ? aborted : null }, chunks, size }
 }
 
@@ -75,23 +78,6 @@ const isUrgent = ({ data }: Result): boolean => data.errorCode !== 0 || data.pre
 function isEnough(results: Result[], { minBytes }: Request): boolean {
   const present = results.filter(({ missing }) => !missing)
   return present.length === 0 || present.some(isUrgent) || present.reduce((sum, { size }) => sum + size, 0) >= minBytes
-}
-
-/** Resolves when `ready` says so, after `maxWaitMs`, or when the client has gone. */
-function longPoll({ cluster, connection }: Context, maxWaitMs: number, ready: () => boolean): Promise<void> {
-  return new Promise((resolve) => {
-    const finish = (): void => {
-      clearTimeout(timer)
-      cluster.watchers.delete(check)
-      resolve()
-    }
-    const check = (): void => {
-      if (!connection.open || ready()) finish()
-    }
-    const timer = setTimeout(finish, maxWaitMs)
-    cluster.watchers.add(check)
-    check()
-  })
 }
 
 export const fetch = service(Fetch, async (request, context) => {

@@ -9,40 +9,19 @@ import {
   SyncGroup,
 } from '../../protocol/index.ts'
 import { ClassicGroup, joinError, syncError } from '../groups/classic.ts'
-import { ConsumerGroup, heartbeatError, nestPartitions } from '../groups/consumer.ts'
+import { ConsumerGroup, heartbeatError } from '../groups/consumer.ts'
 import type { Client } from '../groups/membership.ts'
-import type { Group } from '../state.ts'
-import { type Context, service } from './service.ts'
+import { nestPartitions } from '../log/topic.ts'
+import { type Context, coordinated, service } from './service.ts'
 
 const NO_BYTES = Buffer.alloc(0)
 /** `memberType` in ConsumerGroupDescribe. */
 const CONSUMER_PROTOCOL_MEMBER = 1
 
-/** The group if this broker coordinates it, or else the error code. */
-export function coordinated({ cluster, broker, fault }: Context, groupId: string): Group | number {
-  if (fault) return fault
-  const group = cluster.group(groupId)
-  return group.coordinator === broker.nodeId ? group : KafkaCode.NOT_COORDINATOR
-}
-
 function classicGroup(context: Context, groupId: string): ClassicGroup | number {
   const group = coordinated(context, groupId)
   if (typeof group === 'number') return group
   return group.membership instanceof ClassicGroup ? group.membership : KafkaCode.UNKNOWN_MEMBER_ID
-}
-
-/** A group speaks one protocol, and can change it only while empty. */
-function adopt<M extends ClassicGroup | ConsumerGroup>(
-  group: Group,
-  kind: new (...args: never[]) => M,
-  create: () => M,
-): M | undefined {
-  if (group.membership instanceof kind) return group.membership
-  if (group.membership && !group.membership.empty) return undefined
-  group.membership?.close()
-  const membership = create()
-  group.membership = membership
-  return membership
 }
 
 const clientOf = ({ clientId }: Context): Client => ({ clientId, clientHost: '/127.0.0.1' })
@@ -52,7 +31,7 @@ export const joinGroup = service(JoinGroup, (request, context) => {
   const group = groupId === '' ? KafkaCode.INVALID_GROUP_ID : coordinated(context, groupId)
   if (typeof group === 'number') return joinError(group, memberId)
   if (sessionTimeoutMs <= 0) return joinError(KafkaCode.INVALID_SESSION_TIMEOUT, memberId)
-  const classic = adopt(group, ClassicGroup, () => new ClassicGroup(context.cluster.settings.initialRebalanceDelayMs))
+  const classic = group.adopt(ClassicGroup, () => new ClassicGroup(context.cluster.settings.initialRebalanceDelayMs))
   if (!classic) return joinError(KafkaCode.INCONSISTENT_GROUP_PROTOCOL, memberId)
   return classic.join(request, context.version, clientOf(context))
 })
@@ -85,7 +64,7 @@ export const describeGroups = service(DescribeGroups, ({ groups }, context) => (
     const group = coordinated(context, groupId)
     if (typeof group === 'number') return { ...blank, errorCode: group, groupState: '' }
     const { membership, commits } = group
-    if (!membership && commits.size > 0) return { ...blank, groupState: 'Empty' }
+    if (!membership && !commits.empty) return { ...blank, groupState: 'Empty' }
     if (!(membership instanceof ClassicGroup)) {
       const errorCode = context.version >= 6 ? KafkaCode.GROUP_ID_NOT_FOUND : KafkaCode.NONE
       return { ...blank, errorCode, groupState: 'Dead' }
@@ -115,7 +94,7 @@ export const consumerGroupHeartbeat = service(ConsumerGroupHeartbeat, (request, 
   if (request.groupId === '' || (request.memberId === '' && context.version >= 1)) {
     return heartbeatError(KafkaCode.INVALID_REQUEST, 'The group id or member id is empty')
   }
-  const consumer = adopt(group, ConsumerGroup, () => new ConsumerGroup(context.cluster))
+  const consumer = group.adopt(ConsumerGroup, () => new ConsumerGroup(context.cluster.topics, group.config))
   if (!consumer) return heartbeatError(KafkaCode.GROUP_ID_NOT_FOUND, 'The group has members on the classic protocol')
   return consumer.heartbeat(request, clientOf(context))
 })

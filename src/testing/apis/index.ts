@@ -4,8 +4,10 @@ import * as commits from './commits.ts'
 import { fetch } from './fetch.ts'
 import * as groups from './groups.ts'
 import * as metadata from './metadata.ts'
-import * as records from './records.ts'
+import * as offsets from './offsets.ts'
+import { initProducerId, produce } from './produce.ts'
 import { type Service, service } from './service.ts'
+import * as topics from './topics.ts'
 
 /** Below the API's lowest version if the cluster has switched it off. */
 export function maxVersionOf({ name, maxVersion }: AnyApi, cluster: ClusterState): number {
@@ -31,12 +33,12 @@ export const services = {
   ApiVersions: apiVersions,
   Metadata: metadata.metadata,
   FindCoordinator: metadata.findCoordinator,
-  CreateTopics: metadata.createTopics,
-  DeleteTopics: metadata.deleteTopics,
-  Produce: records.produce,
-  InitProducerId: records.initProducerId,
-  ListOffsets: records.listOffsets,
-  OffsetForLeaderEpoch: records.offsetForLeaderEpoch,
+  CreateTopics: topics.createTopics,
+  DeleteTopics: topics.deleteTopics,
+  Produce: produce,
+  InitProducerId: initProducerId,
+  ListOffsets: offsets.listOffsets,
+  OffsetForLeaderEpoch: offsets.offsetForLeaderEpoch,
   Fetch: fetch,
   JoinGroup: groups.joinGroup,
   SyncGroup: groups.syncGroup,

@@ -1,6 +1,5 @@
-import { CreateTopics, DeleteTopics, FindCoordinator, KafkaCode, Metadata, ZERO_UUID } from '../../protocol/index.ts'
-import { MAX_PARTITIONS } from '../settings.ts'
-import { isTopicName } from '../state.ts'
+import { FindCoordinator, KafkaCode, Metadata, ZERO_UUID } from '../../protocol/index.ts'
+import { isTopicName } from '../log/topic.ts'
 import { endpoint, service } from './service.ts'
 
 const GROUP_KEY = 0
@@ -12,7 +11,6 @@ export const metadata = service(Metadata, ({ topics }, { cluster, broker, versio
   const rebootstrap = fault === KafkaCode.REBOOTSTRAP_REQUIRED
   const replicas = {
     replicaNodes: brokers.map(({ nodeId }) => nodeId),
-    isrNodes: running.map(({ nodeId }) => nodeId),
     offlineReplicas: brokers.filter((each) => !each.running).map(({ nodeId }) => nodeId),
   }
   return {
@@ -26,11 +24,12 @@ export const metadata = service(Metadata, ({ topics }, { cluster, broker, versio
       if (typeof topic === 'number') {
         return { ...ref, name: ref.name ?? (version < 12 ? '' : null), errorCode: topic, partitions: [] }
       }
-      const partitions = topic.partitions.map(({ index, log }) => ({
-        errorCode: log.leader < 0 ? KafkaCode.LEADER_NOT_AVAILABLE : KafkaCode.NONE,
-        partitionIndex: index,
-        leaderId: log.leader,
-        leaderEpoch: log.leaderEpoch,
+      const partitions = topic.partitions.map((partition) => ({
+        errorCode: partition.log.leader < 0 ? KafkaCode.LEADER_NOT_AVAILABLE : KafkaCode.NONE,
+        partitionIndex: partition.index,
+        leaderId: partition.log.leader,
+        leaderEpoch: partition.log.leaderEpoch,
+        isrNodes: cluster.inSyncReplicas(partition),
         ...replicas,
       }))
       return { errorCode: KafkaCode.NONE, name: topic.name, topicId: topic.id, partitions }
@@ -48,24 +47,3 @@ export const findCoordinator = service(FindCoordinator, (request, { cluster, ver
   if (version < 4) return find(request.key)
   return { coordinators: request.coordinatorKeys.map((key) => ({ key, ...find(key) })) }
 })
-
-export const createTopics = service(CreateTopics, ({ topics, validateOnly }, { cluster, fault }) => ({
-  topics: topics.map(({ name, numPartitions, assignments }) => {
-    const count = numPartitions === -1 ? assignments.length || 1 : numPartitions
-    if (fault) return { name, errorCode: fault }
-    if (!isTopicName(name)) return { name, errorCode: KafkaCode.INVALID_TOPIC_EXCEPTION }
-    if (cluster.topics.has(name)) return { name, errorCode: KafkaCode.TOPIC_ALREADY_EXISTS }
-    if (count < 1 || count > MAX_PARTITIONS) return { name, errorCode: KafkaCode.INVALID_PARTITIONS }
-    const topicId = validateOnly ? ZERO_UUID : cluster.createTopic(name, count).id
-    return { name, topicId, errorCode: KafkaCode.NONE, numPartitions: count, replicationFactor: cluster.brokers.length }
-  }),
-}))
-
-export const deleteTopics = service(DeleteTopics, ({ topics, topicNames }, { cluster, fault }) => ({
-  responses: [...topics, ...topicNames.map((name) => ({ name }))].map((ref) => {
-    const topic = fault || cluster.findTopic(ref)
-    if (typeof topic === 'number') return { ...ref, errorCode: topic }
-    cluster.deleteTopic(topic)
-    return { name: topic.name, topicId: topic.id, errorCode: KafkaCode.NONE }
-  }),
-}))

@@ -1,6 +1,9 @@
 import { type AnyApi, KafkaCode, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
-import type { Broker, Connection } from '../broker.ts'
-import type { PartitionLog } from '../log.ts'
+import type { Group } from '../groups/group.ts'
+import type { PartitionLog } from '../log/partition-log.ts'
+import type { Partition } from '../log/topic.ts'
+import type { Broker } from '../network/broker.ts'
+import type { Connection } from '../network/connection.ts'
 import type { ClusterState, TopicRef } from '../state.ts'
 
 export interface Context {
@@ -32,10 +35,37 @@ export function checkLeaderEpoch(log: PartitionLog, epoch: number): number {
   return epoch < log.leaderEpoch ? KafkaCode.FENCED_LEADER_EPOCH : KafkaCode.UNKNOWN_LEADER_EPOCH
 }
 
-/** The log if this broker leads it, or else the error code. */
-export function ledLog(context: Context, topic: TopicRef, index: number, epoch = -1): PartitionLog | number {
+/** The partition if this broker leads it, or else the error code. */
+export function ledPartition(context: Context, topic: TopicRef, index: number, epoch = -1): Partition | number {
   const partition = context.fault || context.cluster.findPartition(topic, index)
   if (typeof partition === 'number') return partition
   const { log } = partition
-  return checkLeaderEpoch(log, epoch) || (log.leader === context.broker.nodeId ? log : KafkaCode.NOT_LEADER_OR_FOLLOWER)
+  return (
+    checkLeaderEpoch(log, epoch) ||
+    (log.leader === context.broker.nodeId ? partition : KafkaCode.NOT_LEADER_OR_FOLLOWER)
+  )
+}
+
+/** The group if this broker coordinates it, or else the error code. */
+export function coordinated({ cluster, broker, fault }: Context, groupId: string): Group | number {
+  if (fault) return fault
+  const group = cluster.group(groupId)
+  return group.coordinator === broker.nodeId ? group : KafkaCode.NOT_COORDINATOR
+}
+
+/** Resolves when `ready` says so, after `maxWaitMs`, or when the client has gone. */
+export function longPoll({ cluster, connection }: Context, maxWaitMs: number, ready: () => boolean): Promise<void> {
+  return new Promise((resolve) => {
+    const finish = (): void => {
+      clearTimeout(timer)
+      cluster.watchers.delete(check)
+      resolve()
+    }
+    const check = (): void => {
+      if (!connection.open || ready()) finish()
+    }
+    const timer = setTimeout(finish, maxWaitMs)
+    cluster.watchers.add(check)
+    check()
+  })
 }

@@ -1,4 +1,4 @@
-import type { Partition, Topic } from '../state.ts'
+import type { Partition, Topic } from '../log/topic.ts'
 
 export interface Subscriber {
   topics: readonly Topic[]

@@ -1,5 +1,6 @@
 import {
   decodeAssignment,
+  decodeSubscription,
   type JoinGroup,
   KafkaCode,
   type RequestOf,
@@ -44,11 +45,13 @@ function sameProtocols({ protocols: a }: JoinRequest, { protocols: b }: JoinRequ
 
 /** The coordinator's side of JoinGroup, SyncGroup, Heartbeat and LeaveGroup. */
 export class ClassicGroup implements Membership {
+  readonly protocol = 'classic'
   state: 'Empty' | 'PreparingRebalance' | 'CompletingRebalance' | 'Stable' = 'Empty'
   generation = 0
   protocolType = ''
   protocolName: string | null = null
   readonly members = new Set<ClassicMember>()
+  #emptiedAt: number | undefined
   #leader: ClassicMember | undefined
   /** Ids given out with MEMBER_ID_REQUIRED. A rebalance waits for them too. */
   readonly #promised = new Map<string, NodeJS.Timeout>()
@@ -63,6 +66,10 @@ export class ClassicGroup implements Membership {
 
   get empty(): boolean {
     return this.members.size === 0
+  }
+
+  get emptySince(): number | undefined {
+    return this.state === 'Empty' ? this.#emptiedAt : undefined
   }
 
   join(request: JoinRequest, version: number, client: Client): JoinResponse | Promise<JoinResponse> {
@@ -132,13 +139,26 @@ export class ClassicGroup implements Membership {
     return this.leave(memberId, null) === KafkaCode.NONE
   }
 
-  checkCommit({ memberId, groupInstanceId, generationIdOrMemberEpoch: generation }: MemberClaim): number {
-    if (generation < 0 && this.state === 'Empty') return KafkaCode.NONE
+  checkCommit({ memberId, groupInstanceId, generation, transactional }: MemberClaim): number {
+    // A producer from before KIP-447 names no member.
+    const anonymous = transactional && memberId === '' && groupInstanceId === null
+    if (generation < 0 && (this.state === 'Empty' || anonymous)) return KafkaCode.NONE
     const member = this.#identify(memberId, groupInstanceId, generation)
     if (typeof member === 'number') return member
+    if (transactional) return KafkaCode.NONE
     if (this.state === 'CompletingRebalance') return KafkaCode.REBALANCE_IN_PROGRESS
     this.#renew(member)
     return KafkaCode.NONE
+  }
+
+  subscribedTopics(): Set<string> | undefined {
+    if (this.state === 'Empty') return new Set()
+    if (this.state !== 'Stable' || this.protocolType !== 'consumer') return undefined
+    try {
+      return new Set([...this.members].flatMap((member) => decodeSubscription(this.metadataOf(member)).topics))
+    } catch {
+      return undefined
+    }
   }
 
   handOver(): void {
@@ -159,7 +179,13 @@ export class ClassicGroup implements Membership {
         partitions.map((partition) => ({ topic, partition })),
       ),
     }))
-    return { protocol: 'classic', state: this.state, generation: this.generation, assignor: this.protocolName, members }
+    return {
+      protocol: this.protocol,
+      state: this.state,
+      generation: this.generation,
+      assignor: this.protocolName,
+      members,
+    }
   }
 
   close(): void {
@@ -284,7 +310,10 @@ export class ClassicGroup implements Membership {
     this.generation++
     this.protocolName = this.#vote()
     this.state = this.empty ? 'Empty' : 'CompletingRebalance'
-    if (this.empty) return clearTimeout(this.#deadline)
+    if (this.empty) {
+      this.#emptiedAt = Date.now()
+      return clearTimeout(this.#deadline)
+    }
     for (const member of this.members) {
       member.assignment = NO_BYTES
       member.synced = false

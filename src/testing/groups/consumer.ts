@@ -1,7 +1,7 @@
-import { groupBy } from '../../partitions.ts'
 import { type ConsumerGroupHeartbeat, KafkaCode, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
+import type { Config } from '../configs.ts'
 import { randomId } from '../ids.ts'
-import type { ClusterState, Partition } from '../state.ts'
+import { nestPartitions, type Partition, type Topic } from '../log/topic.ts'
 import { type Subscriber, serverAssignors } from './assign.ts'
 import type { Client, GroupDescription, MemberClaim, Membership } from './membership.ts'
 
@@ -30,15 +30,6 @@ export interface ConsumerMember extends Client, Subscriber {
 
 export function heartbeatError(errorCode: number, errorMessage: string | null = null): Response {
   return { throttleTimeMs: 0, errorCode, errorMessage, memberEpoch: 0, heartbeatIntervalMs: 0 }
-}
-
-export function nestPartitions(
-  partitions: Iterable<Partition>,
-): { topicId: string; topicName: string; partitions: number[] }[] {
-  return Array.from(
-    groupBy(partitions, ({ topic }) => topic),
-    ([{ id, name }, group]) => ({ topicId: id, topicName: name, partitions: group.map(({ index }) => index) }),
-  )
 }
 
 function wholeName(regex: string): RegExp {
@@ -70,14 +61,17 @@ function refuse(request: Request): Response | undefined {
 
 /** The coordinator's side of KIP-848. */
 export class ConsumerGroup implements Membership {
+  readonly protocol = 'consumer'
   epoch = 0
   readonly members = new Set<ConsumerMember>()
-  readonly #cluster: ClusterState
+  readonly #topics: ReadonlyMap<string, Topic>
+  readonly #config: Config
   /** Everything that the current target assignment was computed from. */
   #basis = ''
 
-  constructor(cluster: ClusterState) {
-    this.#cluster = cluster
+  constructor(topics: ReadonlyMap<string, Topic>, config: Config) {
+    this.#topics = topics
+    this.#config = config
   }
 
   get empty(): boolean {
@@ -121,7 +115,7 @@ export class ConsumerGroup implements Membership {
     return {
       ...accepted,
       memberEpoch: member.epoch,
-      heartbeatIntervalMs: this.#cluster.settings.consumerHeartbeatIntervalMs,
+      heartbeatIntervalMs: this.#config.number('consumer.heartbeat.interval.ms'),
       assignment: changed || full ? { topicPartitions: nestPartitions(member.assigned) } : null,
     }
   }
@@ -133,9 +127,16 @@ export class ConsumerGroup implements Membership {
     return epoch === member.epoch ? KafkaCode.NONE : KafkaCode.STALE_MEMBER_EPOCH
   }
 
-  checkCommit({ memberId, generationIdOrMemberEpoch: epoch }: MemberClaim, version: number): number {
-    if (epoch < 0 && this.empty) return KafkaCode.NONE
-    return version < 9 && this.#find(memberId) ? KafkaCode.UNSUPPORTED_VERSION : this.checkEpoch(memberId, epoch)
+  checkCommit({ memberId, generation, version, transactional }: MemberClaim): number {
+    if (generation < 0 && (this.empty || (transactional && memberId === ''))) return KafkaCode.NONE
+    if (!transactional && version < 9 && this.#find(memberId)) return KafkaCode.UNSUPPORTED_VERSION
+    return this.checkEpoch(memberId, generation)
+  }
+
+  subscribedTopics(): Set<string> {
+    return new Set(
+      [...this.members].flatMap(({ topicNames, topics }) => [...topicNames, ...topics.map(({ name }) => name)]),
+    )
   }
 
   expire(memberId: string): boolean {
@@ -159,7 +160,7 @@ export class ConsumerGroup implements Membership {
       clientId,
       assignment: Array.from(assigned, ({ topic, index }) => ({ topic: topic.name, partition: index })),
     }))
-    return { protocol: 'consumer', state: this.state, generation: this.epoch, assignor: this.assignor, members }
+    return { protocol: this.protocol, state: this.state, generation: this.epoch, assignor: this.assignor, members }
   }
 
   close(): void {
@@ -211,7 +212,7 @@ export class ConsumerGroup implements Membership {
 
   #renew(member: ConsumerMember): void {
     clearTimeout(member.session)
-    member.session = setTimeout(() => this.expire(member.id), this.#cluster.settings.consumerSessionTimeoutMs)
+    member.session = setTimeout(() => this.expire(member.id), this.#config.number('consumer.session.timeout.ms'))
   }
 
   #revoked(member: ConsumerMember): void {
@@ -224,7 +225,7 @@ export class ConsumerGroup implements Membership {
     const members = [...this.members]
     for (const member of members) {
       const pattern = member.regex ? wholeName(member.regex) : undefined
-      member.topics = [...this.#cluster.topics.values()].filter(
+      member.topics = [...this.#topics.values()].filter(
         ({ name }) => member.topicNames.includes(name) || pattern?.test(name),
       )
     }

@@ -1,9 +1,10 @@
-import { invalidOption, OdradekError } from '../errors.ts'
-import { groupBy } from '../partitions.ts'
-import { type BatchInput, encodeBatch, type RecordInput } from '../protocol/records/index.ts'
+import { invalidOption, OdradekError } from '../../errors.ts'
+import { groupBy } from '../../partitions.ts'
+import { type BatchInput, type Compression, encodeBatch, type RecordInput } from '../../protocol/records/index.ts'
+import { checkInteger, checkKeys } from '../settings.ts'
+import { type Ending, encodeMarker } from './entry.ts'
 import { partitionForKey } from './partitioner.ts'
-import { checkInteger, checkKeys } from './settings.ts'
-import type { Partition, Topic } from './state.ts'
+import type { Partition, Topic } from './topic.ts'
 
 type Bytes = string | Uint8Array | null
 
@@ -21,7 +22,7 @@ export interface TestRecord {
 export type TestRecords = readonly (TestRecord | string | Uint8Array)[]
 
 export interface BatchOptions {
-  compression?: 'none' | 'gzip' | 'zstd'
+  compression?: Compression
   /** The most records in one batch. A batch also ends at 16 KiB. */
   batchRecords?: number
 }
@@ -101,38 +102,38 @@ export function append(
 
 /** Until it ends, its first record in each partition holds back `read_committed` consumers. */
 export class Transaction {
-  readonly #header: Omit<BatchInput, 'records'>
+  readonly #producerId: bigint
   readonly #topicNamed: (name: string) => Topic
   readonly #touched = new Set<Partition>()
   #ended = false
 
   /** @internal */
   constructor(producerId: bigint, topicNamed: (name: string) => Topic) {
-    this.#header = { producerId, producerEpoch: 0, transactional: true }
+    this.#producerId = producerId
     this.#topicNamed = topicNamed
   }
 
   produce(topic: string, records: TestRecords, options: BatchOptions = {}): Produced[] {
     this.#checkOpen()
     const target = this.#topicNamed(topic)
-    const produced = append(target, records, options, this.#header)
+    const header = { producerId: this.#producerId, producerEpoch: 0, transactional: true }
+    const produced = append(target, records, options, header)
     for (const { partition } of produced) this.#touched.add(target.partitions[partition]!)
     return produced
   }
 
   commit(): void {
-    this.#end(1)
+    this.#end('commit')
   }
 
   abort(): void {
-    this.#end(0)
+    this.#end('abort')
   }
 
-  #end(markerType: number): void {
+  #end(ending: Ending): void {
     this.#checkOpen()
     this.#ended = true
-    const marker = { key: Buffer.from([0, 0, 0, markerType]), value: Buffer.alloc(6) }
-    for (const { log } of this.#touched) log.append(encodeBatch({ ...this.#header, control: true, records: [marker] }))
+    for (const { log } of this.#touched) log.append(encodeMarker(this.#producerId, 0, ending))
   }
 
   #checkOpen(): void {
