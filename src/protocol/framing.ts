@@ -16,7 +16,7 @@ import {
   string,
   struct,
 } from './schema.ts'
-import { type Writer, written } from './writer.ts'
+import { joined, type Writer, writtenParts } from './writer.ts'
 
 export interface RequestHeader {
   apiKey: number
@@ -57,21 +57,31 @@ function bodyCodec(api: AnyApi, direction: 'request' | 'response', version: numb
   return codecOf(api[direction], name, version, version >= api.flexibleSince)
 }
 
-function framed(write: (writer: Writer) => void): Buffer {
-  const bytes = written((writer) => {
+function framed(write: (writer: Writer) => void): [Buffer, ...Uint8Array[]] {
+  const parts = writtenParts((writer) => {
     writer.int32(0)
     write(writer)
   })
-  bytes.writeInt32BE(bytes.length - 4)
-  return bytes
+  parts[0].writeInt32BE(parts.reduce((size, part) => size + part.length, -4))
+  return parts
 }
 
 export function encodeRequest<A extends AnyApi>(
   api: A,
   version: number,
-  { correlationId, clientId }: { correlationId: number; clientId?: string | null },
+  header: { correlationId: number; clientId?: string | null },
   body: RequestInput<A>,
 ): Buffer {
+  return joined(encodeRequestParts(api, version, header, body))
+}
+
+/** The bytes of `encodeRequest`, with large byte fields not copied: they must not change until they have been sent. */
+export function encodeRequestParts<A extends AnyApi>(
+  api: A,
+  version: number,
+  { correlationId, clientId }: { correlationId: number; clientId?: string | null },
+  body: RequestInput<A>,
+): [Buffer, ...Uint8Array[]] {
   const codec = bodyCodec(api, 'request', version)
   return framed((writer) => {
     codecOf(WholeRequestHeader, 'header', 1, false).write(writer, { apiKey: api.key, version, correlationId, clientId })
@@ -87,11 +97,12 @@ export function encodeResponse<A extends AnyApi>(
   body: ResponseInput<A>,
 ): Buffer {
   const codec = bodyCodec(api, 'response', version)
-  return framed((writer) => {
+  const parts = framed((writer) => {
     codecOf(ResponseHeader, 'header', 0, false).write(writer, { correlationId })
     responseHeaderTags(api, version).write(writer, HeaderTags.zero)
     codec.write(writer, body)
   })
+  return joined(parts)
 }
 
 /** The part of the header that all APIs and versions share, known to Odradek or not. */
@@ -120,7 +131,10 @@ export function decodeResponse<A extends AnyApi>(
   const correlationId = reader.int32()
   responseHeaderTags(api, version).read(reader)
   try {
-    return { correlationId, body: codec.read(reader) }
+    const body = codec.read(reader)
+    // Some refusals fit no version's layout, and other bytes would pass for a throttle.
+    if (refusesApiVersions(api, frame)) Object.assign(body as object, { throttleTimeMs: 0 })
+    return { correlationId, body }
   } catch (error) {
     if (version > 0 && refusesApiVersions(api, frame)) return decodeResponse(api, 0, frame)
     throw error

@@ -1,17 +1,27 @@
 const FIRST_BYTES = 4096
 const MAX_KEPT_BYTES = 1024 * 1024
+/** From this size on, a byte field is cheaper to refer to than to copy. */
+const MIN_REFERRED_BYTES = 4096
 
 let spare: Writer | undefined
 
-/** Runs `write` on a reused scratch buffer and returns bytes that belong to the caller. */
-export function written(write: (writer: Writer) => void): Buffer {
+/** Runs `write` on a reused scratch buffer. The first part is the caller's; later ones may be the byte fields that were written. */
+export function writtenParts(write: (writer: Writer) => void): [Buffer, ...Uint8Array[]] {
   const writer = spare ?? new Writer()
   spare = undefined
   write(writer)
-  const bytes = writer.take()
-  if (bytes.length > MAX_KEPT_BYTES) return bytes
-  spare = writer
-  return Buffer.from(bytes)
+  const parts = writer.take()
+  if (writer.capacity <= MAX_KEPT_BYTES) spare = writer
+  return parts
+}
+
+export function joined(parts: readonly [Buffer, ...Uint8Array[]]): Buffer {
+  return parts.length === 1 ? parts[0] : Buffer.concat(parts)
+}
+
+/** Runs `write`, and returns bytes that belong to the caller. */
+export function written(write: (writer: Writer) => void): Buffer {
+  return joined(writtenParts(write))
 }
 
 /** Appends Kafka's big-endian primitives. It trusts its values: the codecs check them. */
@@ -19,6 +29,11 @@ export class Writer {
   #bytes = Buffer.allocUnsafeSlow(FIRST_BYTES)
   #view = new DataView(this.#bytes.buffer)
   #length = 0
+  #parts: Uint8Array[] = []
+
+  get capacity(): number {
+    return this.#bytes.length
+  }
 
   int8(value: number): void {
     const at = this.#claim(1)
@@ -53,13 +68,20 @@ export class Writer {
   }
 
   bytes(value: Uint8Array): void {
+    if (value.length >= MIN_REFERRED_BYTES) return void this.#parts.push(this.#cut(), value)
     const at = this.#claim(value.length)
     this.#bytes.set(value, at)
   }
 
-  /** A view of all that was written. The writer starts again and will overwrite it. */
-  take(): Buffer {
-    const bytes = this.#bytes.subarray(0, this.#length)
+  /** All that was written. The writer starts again. */
+  take(): [Buffer, ...Uint8Array[]] {
+    const parts = [...this.#parts, this.#cut()]
+    this.#parts = []
+    return parts as [Buffer, ...Uint8Array[]]
+  }
+
+  #cut(): Buffer {
+    const bytes = Buffer.from(this.#bytes.subarray(0, this.#length))
     this.#length = 0
     return bytes
   }

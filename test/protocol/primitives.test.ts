@@ -2,7 +2,7 @@ import fc from 'fast-check'
 import Long from 'long'
 import { expect, test } from 'vitest'
 import { Reader } from '../../src/protocol/reader.ts'
-import { written } from '../../src/protocol/writer.ts'
+import { written, writtenParts } from '../../src/protocol/writer.ts'
 
 const runs = { seed: 20260, numRuns: 1000 }
 const reader = (bytes: number[]) => new Reader(Buffer.from(bytes), 'test')
@@ -59,4 +59,19 @@ test('a failed write leaves nothing behind, and writes can nest', () => {
     outer.int8(3)
   })
   expect([...bytes]).toEqual([1, 2, 3])
+})
+
+test('large byte fields are referred to in parts, and copied in whole bytes', () => {
+  const large = Buffer.alloc(5000, 7)
+  const write = (writer) => {
+    writer.int8(1)
+    writer.bytes(large)
+    writer.bytes(Buffer.of(2))
+  }
+  const parts = writtenParts(write)
+  const whole = written(write)
+  expect(parts).toEqual([Buffer.of(1), large, Buffer.of(2)])
+  expect(parts[1]).toBe(large)
+  large.fill(0)
+  expect(whole).toEqual(Buffer.concat([Buffer.of(1), Buffer.alloc(5000, 7), Buffer.of(2)]))
 })
