@@ -1,6 +1,13 @@
 import { backoffMs, closedError, deadline, sleep } from '../async.ts'
 import { isRetriable, OdradekError, quote } from '../errors.ts'
-import { type AnyApi, brokerError, FindCoordinator, type ResponseOf } from '../protocol/index.ts'
+import {
+  type AnyApi,
+  brokerError,
+  FindCoordinator,
+  isRetriableCode,
+  KafkaCode,
+  type ResponseOf,
+} from '../protocol/index.ts'
 import { formatAddress } from './address.ts'
 import type { Channel, Target } from './channel.ts'
 import type { Cluster } from './cluster.ts'
@@ -168,7 +175,9 @@ export class Coordinator {
     }))
     const { errorCode, errorMessage, nodeId, host, port } = response.coordinators[0] ?? response
     if (errorCode === 0) return { nodeId, host, port }
-    throw brokerError(errorCode, `Finding the coordinator of ${this.#subject}`, { broker, message: errorMessage })
+    const retriable = isRetriableCode(errorCode) || errorCode === KafkaCode.UNKNOWN_SERVER_ERROR
+    const details = { broker, message: errorMessage, retriable }
+    throw brokerError(errorCode, `Finding the coordinator of ${this.#subject}`, details)
   }
 
   #release(error?: unknown): void {

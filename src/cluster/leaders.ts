@@ -23,7 +23,7 @@ export function partitionError(
   errorCode: number,
   what: string,
   { topic, partition }: TopicPartition,
-  details: { broker?: string; message?: string | null } = {},
+  details: { broker?: string; message?: string | null; retriable?: boolean } = {},
 ): OdradekError {
   return brokerError(errorCode, `${what} topic ${quote(topic)} partition ${partition}`, {
     ...details,

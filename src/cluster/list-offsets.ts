@@ -89,7 +89,8 @@ export async function listOffsets(
         results[query.index] = { offset: errorCode ? -1n : answer.offset, leaderEpoch: answer.leaderEpoch }
         open.delete(query.index)
       } else {
-        retry(partitionError(errorCode, WHAT, query, { broker: channel.address }))
+        const retriable = errorCode !== KafkaCode.TOPIC_AUTHORIZATION_FAILED
+        retry(partitionError(errorCode, WHAT, query, { broker: channel.address, retriable }))
       }
     }
   }

@@ -192,7 +192,7 @@ export class MetadataCache {
       const message = `${channel.address} sent the client back to the addresses in "brokers"`
       throw new OdradekError('BROKER_ERROR', message, { ...details, kafkaCode: 'REBOOTSTRAP_REQUIRED' })
     }
-    if (response.errorCode !== 0) throw brokerError(response.errorCode, 'Metadata', { broker: channel.address })
+    if (response.errorCode !== 0) throw brokerError(response.errorCode, 'Metadata', details)
     if (response.brokers.length === 0) {
       throw new OdradekError('BROKER_ERROR', `${channel.address} knows of no live broker yet`, details)
     }

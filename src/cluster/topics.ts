@@ -1,4 +1,4 @@
-import { KafkaCode, type Metadata, type ResponseOf, ZERO_UUID } from '../protocol/index.ts'
+import { isRetriableCode, KafkaCode, type Metadata, type ResponseOf, ZERO_UUID } from '../protocol/index.ts'
 
 export interface PartitionInfo {
   partition: number
@@ -43,7 +43,9 @@ export function readTopic(topic: ReportedTopic, version: number): TopicInfo {
     }))
     .sort((a, b) => a.partition - b.partition)
   const whole = partitions.length > 0 && partitions.every(({ partition }, index) => partition === index)
-  const errorCode = topic.errorCode || (whole ? 0 : KafkaCode.LEADER_NOT_AVAILABLE)
+  const understood = LASTING_ERRORS.has(topic.errorCode) || isRetriableCode(topic.errorCode)
+  // Whatever else is wrong, the topic has no known leader for now, and is asked for again.
+  const errorCode = understood ? topic.errorCode : topic.errorCode || !whole ? KafkaCode.LEADER_NOT_AVAILABLE : 0
   const { name, topicId, isInternal } = topic
   return { name: name ?? '', id: topicId, internal: isInternal, errorCode, partitions: errorCode ? [] : partitions }
 }

@@ -322,6 +322,11 @@ export class ClassicMachine extends Machine {
       case 'ILLEGAL_GENERATION':
         if (!crossed) this.lose(membershipLost(this.options, error))
         break
+      case 'GROUP_ID_NOT_FOUND':
+        // The broker came back empty, or the group was deleted. To a join, it means a group of another kind.
+        if (!this.inGroup) this.fail(error)
+        else if (!crossed) this.lose(membershipLost(this.options, error))
+        break
       case 'UNKNOWN_MEMBER_ID':
         this.lose(membershipLost(this.options, error))
         this.#memberId = ''

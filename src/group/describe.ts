@@ -26,6 +26,7 @@ export interface MemberDescription {
 }
 
 export interface GroupDescription {
+  type: 'classic' | 'consumer'
   /** `Dead` for a group that does not exist. */
   state: string
   protocolType: string
@@ -34,7 +35,13 @@ export interface GroupDescription {
   members: MemberDescription[]
 }
 
-const noGroup = (): GroupDescription => ({ state: 'Dead', protocolType: '', assignor: '', members: [] })
+const noGroup = (): GroupDescription => ({
+  type: 'classic',
+  state: 'Dead',
+  protocolType: '',
+  assignor: '',
+  members: [],
+})
 
 /** Describes a classic or KIP-848 group without joining it. */
 export function describeGroup(
@@ -64,7 +71,13 @@ export async function describeClassicGroup(coordinator: Coordinator, groupId: st
     rawMetadata: member.memberMetadata,
     rawAssignment: member.memberAssignment,
   }))
-  return { state: group.groupState, protocolType: group.protocolType, assignor: group.protocolData, members }
+  return {
+    type: 'classic',
+    state: group.groupState,
+    protocolType: group.protocolType,
+    assignor: group.protocolData,
+    members,
+  }
 }
 
 /** The bytes are opaque to the broker, and groups that are not of consumers put other things in them. */
@@ -100,5 +113,5 @@ async function describeConsumerGroup(coordinator: Coordinator, groupId: string):
       rawAssignment: encodeAssignment({ assignedPartitions: lists }),
     }
   })
-  return { state: group.groupState, protocolType: 'consumer', assignor: group.assignorName, members }
+  return { type: 'consumer', state: group.groupState, protocolType: 'consumer', assignor: group.assignorName, members }
 }

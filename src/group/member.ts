@@ -1,4 +1,4 @@
-import { Alarm, type Deferred, deferred } from '../async.ts'
+import { Alarm, closedError, type Deferred, deferred, within } from '../async.ts'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { asOdradekError, isRetriable, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
@@ -122,14 +122,18 @@ export class Member {
   }
 
   async #leave(): Promise<void> {
-    const patience = deferred<'over'>()
-    const timer = setTimeout(() => patience.resolve('over'), LEAVE_TIMEOUT_MS)
-    if (this.#machine.awaitsMemberId) this.freeze()
-    while (this.#machine.awaitsMemberId && (await Promise.race([this.nextStep(), patience.promise])) !== 'over');
+    const until = performance.now() + LEAVE_TIMEOUT_MS
+    if (this.#machine.awaitsMemberId) {
+      this.freeze()
+      await within(LEAVE_TIMEOUT_MS, this.#memberIdKnown(), closedError).catch(() => {})
+    }
     this.#dispatch({ type: 'leave' })
     this.#unwatch?.()
-    await Promise.race([this.#farewell, patience.promise])
-    clearTimeout(timer)
+    await within(Math.max(0, until - performance.now()), this.#farewell, closedError).catch(() => {})
+  }
+
+  async #memberIdKnown(): Promise<void> {
+    while (this.#machine.awaitsMemberId) await this.nextStep()
   }
 
   #dispatch(event: Event, now = performance.now()): void {

@@ -4,6 +4,7 @@ import { isRetriable, OdradekError, quote } from '../errors.ts'
 import { byTopic, partitionKey, type TopicPartition } from '../partitions.ts'
 import {
   brokerError,
+  isRetriableCode,
   KafkaCode,
   Metadata,
   OffsetCommit,
@@ -20,6 +21,8 @@ export interface OffsetToCommit extends TopicPartition {
   offset: bigint
   leaderEpoch: number
   metadata?: string | null
+  /** The metadata is Odradek's own. If the broker refuses it, the offset is stored alone, and comes back without both. */
+  checkpoint?: true
   /** Of the topic that the offset belongs to, so that it is never stored for a recreated one. */
   topicId?: string
 }
@@ -28,6 +31,12 @@ export interface CommittedOffset extends TopicPartition {
   offset: bigint
   leaderEpoch: number
   metadata: string | null
+}
+
+export interface FetchOffsetsOptions {
+  /** Whether to wait for offsets that an open transaction holds (KIP-447), as whoever reads from them must. Default: true. */
+  requireStable?: boolean
+  signal?: AbortSignal
 }
 
 const NON_MEMBER: Identity = { memberId: '', generation: -1 }
@@ -47,6 +56,8 @@ const MEMBERSHIP_CODES: readonly number[] = [
   KafkaCode.FENCED_MEMBER_EPOCH,
   KafkaCode.FENCED_INSTANCE_ID,
 ]
+/** Codes that blame the metadata. */
+const OVERSIZE_CODES: readonly number[] = [KafkaCode.OFFSET_METADATA_TOO_LARGE, KafkaCode.INVALID_COMMIT_OFFSET_SIZE]
 const NO_SUCH_TOPIC_CODES: readonly number[] = [KafkaCode.UNKNOWN_TOPIC_OR_PARTITION, KafkaCode.UNKNOWN_TOPIC_ID]
 
 /** One call of `commit`, over all its attempts. */
@@ -56,6 +67,8 @@ interface Commit {
   stored: Map<string, OffsetToCommit>
   /** Partitions that no longer exist. */
   gone: Set<string>
+  /** Partitions whose checkpoint was refused, with the error. */
+  bare: Map<string, OdradekError>
   confirmed?: boolean
   lastError?: OdradekError
 }
@@ -69,6 +82,7 @@ export class GroupOffsets {
   readonly #cannotCommit: string
   #queue: Promise<unknown> = Promise.resolve()
   #confirmedAt = -Infinity
+  #warnedOfCheckpoint = false
 
   constructor(cluster: Cluster, coordinator: Coordinator, groupId: string, member?: Member) {
     this.#cluster = cluster
@@ -83,7 +97,7 @@ export class GroupOffsets {
    * `collect` is asked before every attempt, so that a retry never commits for a partition that has moved on.
    */
   commit(collect: () => OffsetToCommit[], signal: AbortSignal = this.#cluster.signal): Promise<OffsetToCommit[]> {
-    const commit: Commit = { collect, signal, stored: new Map(), gone: new Set() }
+    const commit: Commit = { collect, signal, stored: new Map(), gone: new Set(), bare: new Map() }
     const result = this.#queue.then(() => this.#commit(commit))
     this.#queue = result.catch(() => {})
     return abortable(result, signal).catch((error: unknown) => {
@@ -92,10 +106,13 @@ export class GroupOffsets {
   }
 
   /** Only partitions that have a commit come back. With no list, all of the group's do. */
-  async fetch(partitions?: readonly TopicPartition[], signal = this.#cluster.signal): Promise<CommittedOffset[]> {
+  async fetch(
+    partitions?: readonly TopicPartition[],
+    { requireStable = true, signal = this.#cluster.signal }: FetchOffsetsOptions = {},
+  ): Promise<CommittedOffset[]> {
     if (partitions?.length === 0) return []
     return abortable(
-      persist(() => this.#fetch(partitions), this.#cluster.signal, signal),
+      persist(() => this.#fetch(partitions, requireStable), this.#cluster.signal, signal),
       signal,
     )
   }
@@ -103,9 +120,10 @@ export class GroupOffsets {
   async #commit(commit: Commit): Promise<OffsetToCommit[]> {
     let failures = 0
     while (!commit.signal.aborted) {
-      const offsets = commit.collect().filter((offset) => {
-        return !commit.gone.has(partitionKey(offset)) && !this.#recreated(offset)
-      })
+      const offsets = commit
+        .collect()
+        .filter((offset) => !commit.gone.has(partitionKey(offset)) && !this.#recreated(offset))
+        .map((offset) => (commit.bare.has(partitionKey(offset)) ? withoutCheckpoint(offset) : offset))
       if (offsets.length === 0) return [...commit.stored.values()]
       const gate = this.#member?.commitGate ?? 'open'
       if (gate === 'closed')
@@ -149,31 +167,57 @@ export class GroupOffsets {
       const codes = await this.#send(offsets, identity, commit)
       const refusals = offsets.flatMap((offset) => {
         const code = codes.get(partitionKey(offset)) ?? KafkaCode.UNKNOWN_SERVER_ERROR
-        if (code === KafkaCode.NONE) commit.stored.set(partitionKey(offset), offset)
+        if (code === KafkaCode.NONE) this.#noteStored(commit, offset)
         return code === KafkaCode.NONE ? [] : { offset, code }
       })
       if (refusals.some(({ code }) => NO_SUCH_TOPIC_CODES.includes(code))) await this.#cluster.metadata.refresh()
+      let failure: OdradekError | undefined
+      let again = false
       for (const { offset, code } of refusals) {
         if (NO_SUCH_TOPIC_CODES.includes(code) && (this.#missing(offset) || this.#recreated(offset))) {
           commit.gone.add(partitionKey(offset))
-        } else if (MEMBERSHIP_CODES.includes(code)) {
+        } else if (MEMBERSHIP_CODES.includes(code) || (this.#member && code === KafkaCode.GROUP_ID_NOT_FOUND)) {
           commit.lastError = brokerError(code, this.#cannotCommit)
           if (!this.#member)
             throw this.#failed('it has running members. Stop them, or subscribe with "topics"', commit.lastError)
           this.#member.commitRefused(identity, commit.lastError)
           return false
         } else {
-          const { topic, partition } = offset
-          const what = `${this.#cannotCommit} for ${quote(partitionKey(offset))}`
-          check(this.#coordinator, code, what, { topic, partition, offset: offset.offset })
+          const error = this.#refusal(offset, code)
+          // Any code may mean the checkpoint: Kafka answers UNKNOWN_SERVER_ERROR to a commit too large for its log.
+          if (offset.checkpoint && error.code !== 'AUTHORIZATION_FAILED') {
+            commit.bare.set(partitionKey(offset), error)
+            again = true
+          } else failure ??= error
         }
       }
-      return true
+      if (failure && !again) throw failure
+      return !again
     } catch (error) {
       if (!isRetriable(error)) throw error
       commit.lastError = error
       return false
     }
+  }
+
+  /** Throws a passing refusal, and gives any other. One that no setting explains is a failed commit, and no more. */
+  #refusal({ topic, partition, offset }: OffsetToCommit, code: number): OdradekError {
+    const what = `${this.#cannotCommit} for ${quote(partitionKey({ topic, partition }))}`
+    const details = { topic, partition, offset }
+    if (isRetriableCode(code)) check(this.#coordinator, code, what, details)
+    const error = brokerError(code, what, details)
+    if (error.code === 'AUTHORIZATION_FAILED' || OVERSIZE_CODES.includes(code)) return error
+    const message = `${error.message}. The records may be read again`
+    return new OdradekError('COMMIT_FAILED', message, { ...details, cause: error, kafkaCode: error.kafkaCode })
+  }
+
+  #noteStored(commit: Commit, offset: OffsetToCommit): void {
+    commit.stored.set(partitionKey(offset), offset)
+    const { topic, partition, kafkaCode } = commit.bare.get(partitionKey(offset)) ?? {}
+    if (!kafkaCode || this.#warnedOfCheckpoint) return
+    this.#warnedOfCheckpoint = true
+    const message = `Group ${quote(this.#groupId)} stored an offset of ${quote(partitionKey(offset))} without its checkpoint, which the broker refused (${kafkaCode}). Records done past that offset may be read again. Check the broker's offset.metadata.max.bytes`
+    this.#cluster.warn(new OdradekError('BROKER_ERROR', message, { topic, partition, kafkaCode, retriable: true }))
   }
 
   /** Gives the error code of each partition. */
@@ -215,7 +259,7 @@ export class GroupOffsets {
     )
   }
 
-  async #fetch(partitions: readonly TopicPartition[] | undefined): Promise<CommittedOffset[]> {
+  async #fetch(partitions: readonly TopicPartition[] | undefined, requireStable: boolean): Promise<CommittedOffset[]> {
     const groupId = this.#groupId
     const nested = (name: string, group: TopicPartition[]) => {
       return { name, partitionIndexes: group.map(({ partition }) => partition) }
@@ -224,7 +268,7 @@ export class GroupOffsets {
     // Without require_stable, a transaction's pending commit would show as the older offset (KIP-447).
     const body = (version: number): RequestInput<typeof OffsetFetch> => ({
       ...(version < GROUP_LIST_VERSION ? { groupId, topics } : { groups: [{ groupId, topics }] }),
-      requireStable: version >= REQUIRE_STABLE_VERSION,
+      requireStable: requireStable && version >= REQUIRE_STABLE_VERSION,
     })
     const response = await this.#coordinator.send(OffsetFetch, body, { maxVersion: LAST_VERSION_BY_NAME })
     const group = response.groups[0] ?? response
@@ -262,4 +306,9 @@ export class GroupOffsets {
   #failed(reason: string, cause: OdradekError | undefined): OdradekError {
     return new OdradekError('COMMIT_FAILED', `${this.#cannotCommit}: ${reason}`, { cause, kafkaCode: cause?.kafkaCode })
   }
+}
+
+function withoutCheckpoint(offset: OffsetToCommit): OffsetToCommit {
+  const { checkpoint, metadata: _, ...bare } = offset
+  return checkpoint ? bare : offset
 }

@@ -18,7 +18,9 @@ export function check(
 ): void {
   if (code === KafkaCode.NONE) return
   if (LOOK_ELSEWHERE.includes(code)) coordinator.invalidate()
-  const error = brokerError(code, what, details)
+  // A coordinator answers so to any exception that it did not expect, and most of those pass.
+  const passing = code === KafkaCode.UNKNOWN_SERVER_ERROR ? { retriable: true } : {}
+  const error = brokerError(code, what, { ...details, ...passing })
   if (error.retriable) coordinator.noteRefusal(error)
   throw error
 }

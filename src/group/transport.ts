@@ -1,9 +1,8 @@
 import { MAX_DELAY_MS } from '../async.ts'
 import { type Cluster, Coordinator } from '../cluster/index.ts'
-import { messageOf, OdradekError, quote } from '../errors.ts'
+import { isRetriable, messageOf, OdradekError, quote } from '../errors.ts'
 import { partitionKey } from '../partitions.ts'
 import {
-  DescribeGroups,
   decodeAssignment,
   encodeSubscription,
   Heartbeat,
@@ -34,6 +33,15 @@ const STATIC_JOIN_VERSION = 5
 const LEAVE_BY_LIST_VERSION = 3
 /** The coordinator answers a join by the rebalance timeout at the latest. */
 const JOIN_GRACE_MS = 5000
+
+const HEARTBEAT_VERDICTS: readonly number[] = [
+  KafkaCode.REBALANCE_IN_PROGRESS,
+  KafkaCode.ILLEGAL_GENERATION,
+  KafkaCode.UNKNOWN_MEMBER_ID,
+  KafkaCode.FENCED_INSTANCE_ID,
+  KafkaCode.GROUP_ID_NOT_FOUND,
+  KafkaCode.GROUP_AUTHORIZATION_FAILED,
+]
 
 /** Wraps a request body, and throws in its place if the request went out of date while it waited for a socket. */
 type Guard = <T>(body: T) => T
@@ -103,11 +111,11 @@ export class Transport {
   }
 
   async #describe(topics: readonly string[]): Promise<Answer> {
-    // The description only spares a refused join, so a broker or proxy that lacks the request is no obstacle.
-    if ((await this.#joins.version(DescribeGroups)) < 0) {
-      return { type: 'described', assignor: '', rebalancing: false, outdated: false }
-    }
-    const group = await describeClassicGroup(this.#joins, this.#options.groupId)
+    // The description only spares a refused join, so a broker, proxy or ACL that withholds it is no obstacle.
+    const group = await describeClassicGroup(this.#joins, this.#options.groupId).catch((error: unknown) => {
+      if (isRetriable(error) && error.kafkaCode !== 'UNKNOWN_SERVER_ERROR') throw error
+    })
+    if (!group) return { type: 'described', assignor: '', rebalancing: false, outdated: false }
     const rebalancing = group.state.endsWith('Rebalance') || group.state === 'AwaitingSync'
     const assignor = group.state === 'Stable' ? group.assignor : ''
     return { type: 'described', assignor, rebalancing, outdated: await this.#inheritsOutdated(group, topics) }
@@ -179,7 +187,10 @@ export class Transport {
   async #heartbeat(identity: Identity, guard: Guard): Promise<Answer> {
     const body = this.#identify(identity)
     const response = await this.#coordinator.send(Heartbeat, () => guard(body), { timeoutMs: this.#heartbeatTimeoutMs })
-    check(this.#coordinator, response.errorCode, `Cannot stay in ${this.#group}`)
+    const { errorCode } = response
+    // As in Java, a code that is no verdict on this member only costs a heartbeat. The session still ends in time.
+    const details = HEARTBEAT_VERDICTS.includes(errorCode) ? undefined : { retriable: true }
+    check(this.#coordinator, errorCode, `Cannot stay in ${this.#group}`, details)
     return { type: 'acknowledged' }
   }
 

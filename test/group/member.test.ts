@@ -122,6 +122,47 @@ describe('while a classic join is parked', () => {
   })
 })
 
+describe('a checkpoint that the broker refuses', () => {
+  const ours = (partition: number, metadata: string) => at(5n, partition, { metadata, checkpoint: true })
+  async function refusing(kafkaCode: number) {
+    const { broker, connect } = await setUp()
+    broker.intercept('OffsetCommit', async (call) => {
+      const [topic] = call.request.topics
+      const refused = topic.partitions.filter(({ committedMetadata }) => committedMetadata === 'long')
+      topic.partitions = topic.partitions.filter((each) => !refused.includes(each))
+      const [answer] = (await call.next()).topics
+      answer.partitions.push(...refused.map(({ partitionIndex }) => ({ partitionIndex, errorCode: kafkaCode })))
+    })
+    return { broker, ...(await connect()) }
+  }
+
+  test.each([12, 28, -1])('with the code %i is left out, and its offset is stored', async (kafkaCode) => {
+    const { offsets } = await refusing(kafkaCode)
+    const stored = await offsets.commit(() => [ours(0, 'long'), ours(1, 'short')])
+    expect(stored.toSorted((a, b) => a.partition - b.partition)).toEqual([at(5n), ours(1, 'short')])
+    expect(await offsets.fetch()).toEqual(
+      expect.arrayContaining([at(5n, 0, { metadata: '' }), at(5n, 1, { metadata: 'short' })]),
+    )
+  })
+
+  test("is no reason to drop the application's metadata", async () => {
+    const { offsets } = await refusing(12)
+    const commit = offsets.commit(() => [at(5n, 0, { metadata: 'long' }), ours(1, 'long')])
+    await expect(commit).rejects.toMatchObject({ kafkaCode: 'OFFSET_METADATA_TOO_LARGE', partition: 0 })
+    expect(await offsets.fetch()).toMatchObject([at(5n, 1)])
+  })
+})
+
+test('offsets are asked for as stable, unless the caller can do without', async () => {
+  const { broker, connect } = await setUp()
+  const asked: boolean[] = []
+  broker.intercept('OffsetFetch', ({ request }) => void asked.push(request.requireStable))
+  const { offsets } = await connect()
+  await offsets.fetch()
+  await offsets.fetch(undefined, { requireStable: false })
+  expect(asked).toEqual([true, false])
+})
+
 test('a join may take longer than the request timeout', async () => {
   const { start, holdAnswer, count } = await setUp()
   const syncs = count('SyncGroup')
