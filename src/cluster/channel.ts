@@ -203,7 +203,7 @@ export class Channel {
       this.#serving = undefined
     } catch (thrown) {
       if (signal.aborted) return
-      const error = asOutage(thrown as OdradekError)
+      const error = this.#host.settings.logins.refused(this.address, asOutage(thrown as OdradekError))
       this.#drop(error)
       this.#fail(error, true)
     }
@@ -237,6 +237,7 @@ export class Channel {
     await connection.establish(timeoutMs)
     signal.throwIfAborted()
     this.#reached = true
+    settings.logins.accepted(connection.address)
     this.#retireWhenIdle(connection, MAX_IDLE_MS)
     return connection
   }

@@ -35,7 +35,6 @@ export class Cluster {
   readonly pool: Pool
   readonly #settings: Settings
   readonly #observer: ClusterObserver
-  readonly #patient: boolean
   readonly #closing = new AbortController()
   readonly #warnedAt = new Map<string, number>()
   #connecting: Promise<void> | undefined
@@ -49,7 +48,6 @@ export class Cluster {
     this.requestTimeoutMs = settings.requestTimeoutMs
     this.#settings = settings
     this.#observer = observer
-    this.#patient = options.connectTimeoutMs !== undefined
     const warn = this.warn.bind(this)
     this.pool = new Pool(
       { settings, signal, request: observer.request?.bind(observer), trouble: this.#trouble.bind(this), warn },
@@ -102,7 +100,6 @@ export class Cluster {
     const { seed, answer } = await firstContact({
       settings: this.#settings,
       signal: this.signal,
-      patient: this.#patient,
       seeds: () => this.pool.seeds(),
       ask: (channel) => this.metadata.load(channel),
     })
@@ -115,11 +112,12 @@ export class Cluster {
   #trouble(error: OdradekError, target: Target | undefined, reached: boolean): void {
     // The first contact reports its failures in one error.
     if (!this.#connected) return
-    const { code, message, broker, cause } = error
-    const advertised = target && target.nodeId >= 0 && !reached && code !== 'AUTHENTICATION_FAILED'
+    const { code, message, broker, cause, kafkaCode } = error
+    const advertised =
+      target && target.nodeId >= 0 && !reached && code !== 'AUTHENTICATION_FAILED' && code !== 'INVALID_OPTION'
     const advice = advertised
       ? `. The cluster gave this address for broker ${target.nodeId}: if that broker is up, check its advertised.listeners`
       : ''
-    this.warn(new OdradekError(code, `${message}${advice}. Retrying`, { broker, cause, retriable: true }))
+    this.warn(new OdradekError(code, `${message}${advice}. Retrying`, { broker, cause, kafkaCode, retriable: true }))
   }
 }

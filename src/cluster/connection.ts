@@ -11,7 +11,7 @@ import {
 } from '../protocol/index.ts'
 import { type Address, formatAddress } from './address.ts'
 import { authenticate } from './sasl/authenticate.ts'
-import { Settings, type TransportOptions } from './settings.ts'
+import { type MaxVersions, Settings, type TransportOptions } from './settings.ts'
 import { type Body, type RequestListener, type SendOptions, Wire } from './wire.ts'
 
 export const SOFTWARE = { clientSoftwareName: 'odradek', clientSoftwareVersion: '0.1.0' }
@@ -19,6 +19,7 @@ export const SOFTWARE = { clientSoftwareName: 'odradek', clientSoftwareVersion: 
 export interface ConnectionOptions extends TransportOptions {
   /** `host:port` */
   address: string
+  maxVersions?: MaxVersions
 }
 
 export interface VersionRange {
@@ -89,7 +90,7 @@ export class Connection {
   version(api: AnyApi, { minVersion = 0, maxVersion = Infinity }: SendOptions = {}): number {
     const offered = this.versions.get(api.key)
     if (!offered) return -1
-    const version = Math.min(api.maxVersion, offered.maxVersion, maxVersion)
+    const version = Math.min(this.#settings.maxVersionOf(api), offered.maxVersion, maxVersion)
     return version >= Math.max(api.minVersion, offered.minVersion, minVersion) ? version : -1
   }
 
@@ -157,13 +158,15 @@ export class Connection {
   }
 
   async #authenticate(): Promise<void> {
-    if (this.#settings.sasl) this.renewAt = await authenticate(this, this.#target, this.#settings.sasl)
+    const { sasl, logins } = this.#settings
+    if (sasl) this.renewAt = await logins.inTurn(this.address, () => authenticate(this, this.#target, sasl))
   }
 
   async #negotiate(): Promise<void> {
     const ask = (version: number): Promise<ResponseOf<typeof ApiVersions>> =>
       this.#wire.send(ApiVersions, version, version >= 3 ? SOFTWARE : {})
-    let answer = await ask(ApiVersions.maxVersion).catch((error: OdradekError) => {
+    const newest = this.#settings.maxVersionOf(ApiVersions)
+    let answer = await ask(newest).catch((error: OdradekError) => {
       // Some brokers hang up on a version that they do not know, where Kafka answers with an error.
       if (this.#closed || this.#wire.stage !== 'greeting' || error.code !== 'CONNECTION_FAILED') throw error
       this.#wire = new Wire(this.#target, this.#settings, this.#onRequest)
@@ -171,9 +174,10 @@ export class Connection {
     })
     if (answer.errorCode === KafkaCode.UNSUPPORTED_VERSION) {
       const offered = answer.apiKeys.find(({ apiKey }) => apiKey === ApiVersions.key)?.maxVersion ?? 0
-      answer = await ask(Math.max(0, Math.min(offered, ApiVersions.maxVersion - 1)))
+      answer = await ask(Math.max(0, Math.min(offered, newest - 1)))
     }
-    if (answer.errorCode !== 0) throw brokerError(answer.errorCode, 'ApiVersions', { broker: this.address })
+    if (answer.errorCode !== 0)
+      throw brokerError(answer.errorCode, 'ApiVersions', { broker: this.address, retriable: true })
     this.versions = new Map(
       answer.apiKeys.map(({ apiKey, minVersion, maxVersion }) => [apiKey, { minVersion, maxVersion }]),
     )
@@ -183,7 +187,11 @@ export class Connection {
     const offered = this.versions.get(api.key)
     const needed = `${Math.max(api.minVersion, minVersion)} to ${Math.min(api.maxVersion, maxVersion)}`
     const offer = offered ? `offers only versions ${offered.minVersion} to ${offered.maxVersion} of` : 'does not offer'
-    const message = `${this.address} ${offer} ${api.name}, and one of versions ${needed} is needed. Check the broker's release`
+    const limit = this.#settings.maxVersionOf(api)
+    const message =
+      limit < Math.max(offered?.minVersion ?? 0, minVersion)
+        ? `The option "maxVersions" limits ${api.name} to version ${limit}, which is too low for ${this.address} or for this request`
+        : `${this.address} ${offer} ${api.name}, and one of versions ${needed} is needed. Check the broker's release`
     return new OdradekError('UNSUPPORTED_VERSION', message, { broker: this.address })
   }
 }

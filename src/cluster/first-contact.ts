@@ -3,7 +3,7 @@ import { abortable, closedError, deferred, sleep, within } from '../async.ts'
 import { OdradekError } from '../errors.ts'
 import type { Channel } from './channel.ts'
 import { missingSasl } from './sasl/authenticate.ts'
-import type { Settings } from './settings.ts'
+import { CONNECT_TIMEOUT_MS, type Settings } from './settings.ts'
 
 const STAGGER_MS = 100
 /** With the channel's backoff, these take under a second. */
@@ -12,16 +12,16 @@ const QUICK_ATTEMPTS = 5
 export interface FirstContact<T> {
   settings: Settings
   signal: AbortSignal
-  /** Whether to wait out `connectTimeoutMs` for brokers that refuse connections, as they do while starting. */
-  patient: boolean
   seeds(): Promise<Channel[]>
   ask(seed: Channel): Promise<T>
 }
 
 /** Tries all seeds side by side, each a little after the one before, and gives the first answer. */
 export async function firstContact<T>(contact: FirstContact<T>): Promise<{ seed: Channel; answer: T }> {
-  const { settings, signal, patient } = contact
+  const { settings, signal } = contact
   const { connectTimeoutMs } = settings
+  // A refused connection is most often a wrong port. Whoever asks for extra time expects brokers that are starting.
+  const patient = connectTimeoutMs > CONNECT_TIMEOUT_MS
   const outcome = deferred<{ seed: Channel; answer: T }>()
   const ended = new AbortController()
   const causes = new Map<Channel, OdradekError>()
@@ -59,7 +59,9 @@ export async function firstContact<T>(contact: FirstContact<T>): Promise<{ seed:
     if (seeds.length === 0) reasons.push('The function in the option "brokers" did not return')
     const details = { cause, broker: seeds.length === 1 ? seeds[0]?.address : undefined }
     if (agreed === 'NOT_KAFKA' || agreed === 'TLS_FAILED') return new OdradekError(agreed, reasons.join('; '), details)
-    const advice = timedOut ? '' : '. To wait for brokers that are starting, set "connectTimeoutMs"'
+    const advice = timedOut
+      ? ''
+      : `. To wait for brokers that are starting, set "connectTimeoutMs" above ${CONNECT_TIMEOUT_MS}`
     const summary = `No broker could be reached${timedOut ? ` within ${connectTimeoutMs} ms` : ''}`
     return new OdradekError('BROKERS_UNREACHABLE', `${summary}. ${reasons.join('; ')}${advice}`, details)
   }

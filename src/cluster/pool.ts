@@ -1,4 +1,4 @@
-import { abortable, deferred, within } from '../async.ts'
+import { abortable, closedError, deferred, within } from '../async.ts'
 import { isRetriable, messageOf, OdradekError } from '../errors.ts'
 import { type Address, formatAddress } from './address.ts'
 import { Channel, type ChannelHost, type Target } from './channel.ts'
@@ -126,14 +126,9 @@ export class Pool {
       for (const channel of channels) {
         if (settled) return
         if (!this.#isCurrent(channel)) continue
-        let timer: NodeJS.Timeout | undefined
-        const silence = new Promise((resolve) => {
-          timer = setTimeout(resolve, HEDGE_MS)
-        })
         const asking = attempt(channel)
         open.push(asking)
-        await Promise.race([asking, silence, outcome.promise.catch(() => {})])
-        clearTimeout(timer)
+        await within(HEDGE_MS, Promise.race([asking, outcome.promise]), closedError).catch(() => {})
       }
     }
     const known = this.#known()

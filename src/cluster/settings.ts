@@ -1,10 +1,12 @@
 import type { Duplex } from 'node:stream'
 import type { ConnectionOptions as TlsOptions } from 'node:tls'
 import { invalidOption, type OdradekError } from '../errors.ts'
+import { type AnyApi, apis } from '../protocol/index.ts'
 import { type Address, parseBrokers } from './address.ts'
+import { Logins } from './logins.ts'
 import { createMechanism, type SaslOptions } from './sasl/index.ts'
 import type { Mechanism } from './sasl/mechanism.ts'
-import { tlsOptionsByHost } from './tls.ts'
+import { type TlsOption, tlsOptionsByHost } from './tls.ts'
 
 export const MAX_RESPONSE_BYTES = 256 * 1024 * 1024
 export const CONNECT_TIMEOUT_MS = 10_000
@@ -13,10 +15,12 @@ const REQUEST_TIMEOUT_MS = 30_000
 /** Makes a stream that takes writes at once. When `tls` is set, the factory must encrypt with those options. */
 export type SocketFactory = (address: { host: string; port: number; tls: TlsOptions | undefined }) => Duplex
 
+/** The highest version to use of each API, by Kafka's name for it, such as `{ JoinGroup: 5 }`. */
+export type MaxVersions = Readonly<Record<string, number | undefined>>
+
 export interface TransportOptions {
   clientId?: string
-  /** `true`, or Node's TLS options. */
-  tls?: boolean | TlsOptions
+  tls?: TlsOption
   sasl?: SaslOptions
   connectTimeoutMs?: number
   requestTimeoutMs?: number
@@ -47,18 +51,25 @@ export class Settings {
   readonly maxResponseBytes: number
   readonly socketFactory: SocketFactory | undefined
   readonly sasl: Mechanism | undefined
+  readonly logins = new Logins()
   tlsFor: ((host: string) => TlsOptions) | undefined
   readonly #tlsForbidden: boolean
+  readonly #maxVersions: ReadonlyMap<string, number>
 
-  constructor(options: TransportOptions) {
+  constructor(options: TransportOptions & { maxVersions?: MaxVersions }) {
     this.clientId = options.clientId ?? 'odradek'
     this.connectTimeoutMs = options.connectTimeoutMs ?? CONNECT_TIMEOUT_MS
     this.requestTimeoutMs = options.requestTimeoutMs ?? REQUEST_TIMEOUT_MS
     this.maxResponseBytes = options.maxResponseBytes ?? MAX_RESPONSE_BYTES
     this.socketFactory = options.socketFactory
     this.sasl = options.sasl === undefined ? undefined : createMechanism(options.sasl)
+    this.#maxVersions = checkMaxVersions(options.maxVersions)
     this.#tlsForbidden = options.tls === false
     if (options.tls !== undefined && options.tls !== false) this.tlsFor = tlsOptionsByHost(options.tls)
+  }
+
+  maxVersionOf({ name, maxVersion }: AnyApi): number {
+    return Math.min(maxVersion, this.#maxVersions.get(name) ?? maxVersion)
   }
 
   /** Parses addresses and honours their schemes. Once one has asked for TLS, every later connection uses it. */
@@ -71,4 +82,20 @@ export class Settings {
     if (wantsTls) this.tlsFor ??= tlsOptionsByHost(true)
     return addresses
   }
+}
+
+function checkMaxVersions(option: unknown = {}): Map<string, number> {
+  if (typeof option !== 'object' || option === null || Symbol.iterator in option) {
+    throw invalidOption('maxVersions', 'must be an object such as { JoinGroup: 5 }')
+  }
+  const names = apis.map(({ name }) => name).join(', ')
+  const entries = Object.entries(option).filter(([, version]) => version !== undefined)
+  for (const [name, version] of entries) {
+    const api = apis.find((each) => each.name === name)
+    if (!api) throw invalidOption(`maxVersions.${name}`, `is unknown. The APIs are ${names}`)
+    if (!Number.isInteger(version) || version < api.minVersion) {
+      throw invalidOption(`maxVersions.${name}`, `must be a whole number of at least ${api.minVersion}`)
+    }
+  }
+  return new Map(entries)
 }

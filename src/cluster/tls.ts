@@ -1,5 +1,6 @@
 import { isIP } from 'node:net'
 import type { ConnectionOptions } from 'node:tls'
+import { isThenable } from '../async.ts'
 import { invalidOption, messageOf } from '../errors.ts'
 
 const PEM_OPTIONS = ['ca', 'cert', 'key', 'crl'] as const
@@ -13,10 +14,36 @@ const KNOWN_OPTIONS = new Set<string>([
     secureOptions secureProtocol servername session sessionIdContext sessionTimeout sigalgs ticketKeys`.split(/\s+/),
 ])
 
+/** `true`, or Node's TLS options. A function is called for each new connection, and so picks up renewed certificates. */
+export type TlsOption = boolean | ConnectionOptions | (() => ConnectionOptions)
+
 /** Checks the option, and gives the options for the connection to each host. */
 export function tlsOptionsByHost(option: unknown): (host: string) => ConnectionOptions {
+  if (typeof option !== 'function') return fixedOptions(option)
+  const current = (): ((host: string) => ConnectionOptions) => fixedOptions(callForOptions(option as () => unknown))
+  // A mistake shows at once. A later failure only fails one connection, as files are replaced one after the other.
+  current()
+  return (host) => current()(host)
+}
+
+function callForOptions(provide: () => unknown): object {
+  let options: unknown
+  try {
+    options = provide()
+  } catch (error) {
+    throw invalidOption('tls', `is a function that failed: ${messageOf(error)}`)
+  }
+  if (isThenable(options)) {
+    options.then(undefined, () => {})
+    throw invalidOption('tls', 'must not be an async function. Read the files with readFileSync')
+  }
+  if (typeof options === 'object' && options !== null) return options
+  throw invalidOption('tls', "is a function, and must return an object of Node's TLS options")
+}
+
+function fixedOptions(option: unknown): (host: string) => ConnectionOptions {
   if (option !== true && (typeof option !== 'object' || option === null || Array.isArray(option))) {
-    throw invalidOption('tls', "must be true, false or an object of Node's TLS options")
+    throw invalidOption('tls', "must be true, false or an object of Node's TLS options, or a function that returns one")
   }
   const given: ConnectionOptions = Object.fromEntries(Object.entries(option).filter(([, value]) => value !== undefined))
   for (const name of Object.keys(given)) {

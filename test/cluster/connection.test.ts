@@ -72,6 +72,40 @@ describe('negotiation', () => {
     expect(asked).toEqual([ApiVersions.maxVersion, 3])
   })
 
+  test("takes no throttle from the refusal that librdkafka's mock cluster sends", async () => {
+    const address = await serve(({ api, version, correlationId }) => {
+      if (api !== ApiVersions || version <= 2) return
+      const refusal = Buffer.from('00000011 00000000 0023 01 00120000 00020000 0000'.replaceAll(' ', ''), 'hex')
+      refusal.writeInt32BE(correlationId, 4)
+      return refusal
+    })
+    const { cluster, warnings } = observed({ brokers: address })
+    await cluster.connect()
+    expect(await cluster.channel(0, 'fetch').send(Heartbeat, heartbeat)).toMatchObject({ errorCode: 0 })
+    expect(warnings).toEqual([])
+  })
+
+  test('keeps to maxVersions', async () => {
+    const seen: string[] = []
+    const address = await serve(({ api, version }) => void seen.push(`${api.name} ${version}`))
+    const connection = await open(address, { maxVersions: { ApiVersions: 2, Heartbeat: 1, Fetch: 999 } })
+    await connection.send(Heartbeat, heartbeat)
+    expect(seen).toEqual(['ApiVersions 2', 'Heartbeat 1'])
+    expect(connection.version(Fetch)).toBe(Fetch.maxVersion)
+    const { message } = await failureOf(connection.send(Heartbeat, heartbeat, { minVersion: 3 }))
+    expect(message).toContain('"maxVersions" limits Heartbeat to version 1')
+  })
+
+  test.each([
+    [{ joinGroup: 5 }, /"maxVersions.joinGroup" is unknown.*JoinGroup/],
+    [{ JoinGroup: '5' }, /"maxVersions.JoinGroup" must be a whole number/],
+    [{ Fetch: 0 }, /at least 4/],
+    [new Map([['Fetch', 11]]), /must be an object/],
+    [11, /must be an object/],
+  ])('refuses the maxVersions %o', async (maxVersions, message) => {
+    await expect(open(await serve(), { maxVersions })).rejects.toThrow(message)
+  })
+
   test('asks again on a new socket when the broker resets the first', async () => {
     const sockets = new Set<Socket>()
     const address = await serve(({ version }, socket) => {
@@ -160,15 +194,18 @@ describe('responses', () => {
 })
 
 describe('first contact', () => {
-  test('names every address and its cause', async () => {
-    const dead = `127.0.0.1:${await freePort()}`
-    const web = await listen(createHttpServer())
-    const error = await failureOf(observed({ brokers: [dead, web] }).cluster.connect())
-    expect(error.code).toBe('BROKERS_UNREACHABLE')
-    expect(error.message).toContain(`${dead}: nothing listens on that port`)
-    expect(error.message).toContain(`${web} speaks HTTP`)
-    expect(error.message).not.toContain('within')
-  })
+  test.each([undefined, 10_000])(
+    'names every address and its cause, with connectTimeoutMs %s',
+    async (connectTimeoutMs) => {
+      const dead = `127.0.0.1:${await freePort()}`
+      const web = await listen(createHttpServer())
+      const error = await failureOf(observed({ brokers: [dead, web], connectTimeoutMs }).cluster.connect())
+      expect(error.code).toBe('BROKERS_UNREACHABLE')
+      expect(error.message).toContain(`${dead}: nothing listens on that port`)
+      expect(error.message).toContain(`${web} speaks HTTP`)
+      expect(error.message).not.toContain('within')
+    },
+  )
 
   test('gives up on a silent port at the timeout', async () => {
     const silent = await listen(createServer())
@@ -185,7 +222,7 @@ describe('first contact', () => {
     expect(warnings).toEqual([])
   })
 
-  test('waits for a broker that is starting, when given a timeout', async () => {
+  test('waits for a broker that is starting, when given more than the default time', async () => {
     const port = await freePort()
     const { cluster, requests } = observed({ brokers: `127.0.0.1:${port}`, connectTimeoutMs: 600_000 })
     const connecting = cluster.connect()
@@ -291,6 +328,32 @@ describe('TLS', () => {
     await diagnosis(`${scheme}://${address}`, { sasl })
     await diagnosis('', { sasl, brokers: async () => `${scheme}://${address}` })
     expect(firstBytes).toEqual([0x16, 0x16])
+  })
+
+  test('a function gives each new connection the certificate of the moment', async () => {
+    const names: unknown[] = []
+    const server = createTlsServer({ ...broker, ca: ca.cert, requestCert: true }, (socket) => {
+      names.push(socket.getPeerCertificate().subject.CN)
+      scripted()(socket)
+    })
+    let identity = client
+    const { cluster } = observed({ brokers: await listen(server), tls: () => ({ ca: ca.cert, ...identity }) })
+    await cluster.connect()
+    const beat = () => cluster.channel(0, 'fetch').send(Heartbeat, heartbeat)
+    identity = { cert: elsewhere.cert, key: client.key }
+    expect(await failureOf(beat())).toMatchObject({ retriable: true, message: expect.stringContaining('"tls"') })
+    identity = elsewhere
+    await beat()
+    expect(names).toEqual(['client', 'elsewhere'])
+  })
+
+  test.each([
+    [async () => ({}), /must not be an async function/],
+    [() => {}, /must return an object/],
+    [() => ({ ca: 'ca.pem' }), /"tls.ca" must be PEM text/],
+    [() => JSON.parse(''), /function that failed/],
+  ])('the function %s is refused at once', (tls, message) => {
+    expect(() => observed({ brokers: 'localhost', tls })).toThrow(message)
   })
 
   test('presents a client certificate, and hides its key', async () => {

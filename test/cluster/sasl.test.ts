@@ -221,14 +221,42 @@ describe('re-authentication', () => {
     expect([sockets.size, warnings]).toEqual([2, []])
   })
 
-  test('credentials that a new connection cannot use either are fatal', async () => {
+  test('credentials that have worked are asked for again, with warnings, until a refusal passes', async () => {
+    let count = 0
+    const { cluster, fatals, warnings } = await setUp({ ...plain, password: () => `p${++count}` }, (message) => {
+      return /p[2-5]$/.test(message) ? saslAnswer('', { errorCode: 58, errorMessage: 'Too many connects' }) : lasting()
+    })
+    await cluster.connect()
+    skipTime(HOUR)
+    await cluster.metadata.refresh()
+    expect(fatals).toEqual([])
+    expect(warnings).toMatchObject([
+      { code: 'AUTHENTICATION_FAILED', message: expect.stringMatching(/Too many connects.*Retrying/) },
+    ])
+  })
+
+  test('credentials that stay refused for a minute are fatal', async () => {
     let revoked = false
-    const { cluster, fatals } = await setUp(plain, () => (revoked ? saslAnswer('', { errorCode: 58 }) : lasting()))
+    const { cluster } = await setUp(plain, () => (revoked ? saslAnswer('', { errorCode: 58 }) : lasting()))
     await cluster.connect()
     revoked = true
-    skipTime(HOUR)
-    cluster.metadata.requestRefresh()
-    expect(await waitFor(() => fatals[0])).toMatchObject({ code: 'AUTHENTICATION_FAILED', retriable: false })
+    const refusalAfter = (ms: number) => {
+      skipTime(ms)
+      return failureOf(cluster.channel(0, 'fetch').send(Heartbeat, heartbeat))
+    }
+    // The first refusal is long past when the others begin.
+    for (const ms of [0, HOUR, 20_000, 20_000]) expect(await refusalAfter(ms)).toMatchObject({ retriable: true })
+    expect(await refusalAfter(20_000)).toMatchObject({ code: 'AUTHENTICATION_FAILED', retriable: false })
+  })
+
+  test('logins to one broker take turns', async () => {
+    const { cluster, calls } = await setUp(plain)
+    await cluster.connect()
+    calls.length = 0
+    const lanes = ['fetch', 'admin', 'produce'] as const
+    await Promise.all(lanes.map((lane) => cluster.channel(0, lane).send(Heartbeat, heartbeat)))
+    const steps = calls.filter((call) => call === 'PLAIN' || call === 'SaslAuthenticate')
+    expect(steps).toEqual(lanes.flatMap(() => ['PLAIN', 'SaslAuthenticate']))
   })
 
   test('an outage of the token service is ridden out', async () => {
