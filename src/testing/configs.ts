@@ -11,6 +11,7 @@ const COUNT = /^\d{1,10}$/
 const POSITIVE = /^[1-9]\d{0,8}$/
 const FRACTION = /^(0?\.\d+|[01](\.0*)?)$/
 const BOOLEAN = /^(true|false)$/
+const ANY = /^/
 const NEVER = '9223372036854775807'
 
 /** The first four take effect. The others are only stored, so that applications can create their topics. */
@@ -98,5 +99,19 @@ export function groupConfig({ consumerHeartbeatIntervalMs, consumerSessionTimeou
     'share.record.lock.duration.ms': [30_000, POSITIVE],
     'share.renew.acknowledge.enable': [true, BOOLEAN],
     'share.session.timeout.ms': [consumerSessionTimeoutMs, POSITIVE],
+  })
+}
+
+/** The defaults, under the names by which a broker knows them. */
+export function brokerConfig(settings: Settings): Config {
+  const ofGroups = groupConfig(settings)
+    .list()
+    .map(({ name, value }) => [`group.${name}`, [value, ANY]])
+  return new Config({
+    'auto.create.topics.enable': [false, ANY],
+    'message.max.bytes': TOPIC['max.message.bytes']!,
+    'offset.metadata.max.bytes': [settings.offsetMetadataMaxBytes, ANY],
+    'offsets.retention.minutes': [Math.ceil(settings.offsetsRetentionMs / 60_000), ANY],
+    ...Object.fromEntries(ofGroups),
   })
 }

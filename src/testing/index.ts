@@ -7,9 +7,11 @@ export type { Produced, TestRecord, Transaction } from './log/write.ts'
 export {
   type CommittedOffset,
   type MaxVersions,
+  type OffsetToCommit,
   type PartitionDescription,
   type ProduceOptions,
   startCluster,
   type TestCluster,
   type TestClusterOptions,
 } from './test-cluster.ts'
+export type { TransactionDescription } from './transaction-coordinator.ts'

@@ -22,6 +22,10 @@ export interface Settings {
   offsetsRetentionMs: number
   /** Kafka's `offset.metadata.max.bytes`. Default 4,096. */
   offsetMetadataMaxBytes: number
+  /** Kafka's feature `transaction.version`. Below 2, clients use the first transaction protocol. Default 2. */
+  transactionVersion: number
+  /** After this epoch, a transactional producer is given a new producer id. Default 32,766, as in Kafka. */
+  maxProducerEpoch: number
 }
 
 const DEFAULTS: Settings = {
@@ -33,6 +37,8 @@ const DEFAULTS: Settings = {
   consumerSessionTimeoutMs: 45_000,
   offsetsRetentionMs: 604_800_000,
   offsetMetadataMaxBytes: 4096,
+  transactionVersion: 2,
+  maxProducerEpoch: 32_766,
 }
 
 export function checkInteger(name: string, value: number, min: number, max: number): number {
@@ -60,6 +66,8 @@ export function resolveSettings(options: Partial<Settings>): Settings {
   checkInteger('consumerSessionTimeoutMs', settings.consumerSessionTimeoutMs, 1, MAX_DELAY_MS)
   checkInteger('offsetsRetentionMs', settings.offsetsRetentionMs, 1, Number.MAX_SAFE_INTEGER)
   checkInteger('offsetMetadataMaxBytes', settings.offsetMetadataMaxBytes, 0, Number.MAX_SAFE_INTEGER)
+  checkInteger('transactionVersion', settings.transactionVersion, 0, 2)
+  checkInteger('maxProducerEpoch', settings.maxProducerEpoch, 1, DEFAULTS.maxProducerEpoch)
   if (typeof listen !== 'boolean') throw invalidOption('listen', 'must be true or false')
   if (!Array.isArray(racks) || racks.length > brokers || racks.some((rack) => typeof rack !== 'string')) {
     throw invalidOption('racks', `must list one name for each of the ${brokers} brokers`)

@@ -6,6 +6,7 @@ import { PartitionLog } from './log/partition-log.ts'
 import type { Partition, Topic } from './log/topic.ts'
 import type { Broker } from './network/broker.ts'
 import type { Settings } from './settings.ts'
+import { TransactionCoordinator } from './transaction-coordinator.ts'
 
 /** A request names a topic one way or the other, by version. */
 export interface TopicRef {
@@ -21,12 +22,13 @@ export class ClusterState {
   readonly topics = new Map<string, Topic>()
   /** Caps by API name. Below an API's lowest version, the API is gone. */
   maxVersions: Readonly<Record<string, number | undefined>> = {}
-  nextProducerId = 1000n
   /** Parked fetches, each called after any change that could end its wait. */
   readonly watchers = new Set<() => void>()
   readonly #groups = new Map<string, Group>()
   readonly #topicsById = new Map<string, Topic>()
+  readonly #transactionCoordinators = new Map<string, TransactionCoordinator>()
   #placed = 0
+  #nextProducerId = 1000n
 
   constructor(settings: Settings) {
     this.settings = settings
@@ -102,20 +104,41 @@ export class ClusterState {
     return this.#groups.has(groupId) ? this.group(groupId) : undefined
   }
 
+  readonly newProducerId = (): bigint => this.#nextProducerId++
+
+  transactionCoordinator(transactionalId: string): TransactionCoordinator {
+    let coordinator = this.#transactionCoordinators.get(transactionalId)
+    if (!coordinator) {
+      this.#placed = this.successorOf(this.#placed)
+      coordinator = new TransactionCoordinator(this.#placed, this.settings, this.newProducerId)
+      this.#transactionCoordinators.set(transactionalId, coordinator)
+    }
+    return coordinator
+  }
+
+  /** Forgets every producer that has no open transaction. */
+  expireProducers(): void {
+    for (const { partitions } of this.topics.values()) for (const { log } of partitions) log.producers.expire()
+    for (const coordinator of this.#transactionCoordinators.values()) coordinator.expire()
+  }
+
   inSyncReplicas({ log }: Partition): number[] {
     return this.running.map(({ nodeId }) => nodeId).filter((nodeId) => log.isInSync(nodeId))
   }
 
-  /** Gives `to` every partition and group of `from`. Either may be -1. */
+  /** Gives `to` every partition, group and transactional id of `from`. Either may be -1. */
   transfer(from: number, to: number): void {
     for (const { partitions } of this.topics.values())
       for (const { log } of partitions) if (log.leader === from) log.elect(to)
     for (const group of this.#groups.values()) if (group.coordinator === from) group.moveCoordinator(to)
+    for (const coordinator of this.#transactionCoordinators.values())
+      if (coordinator.nodeId === from) coordinator.nodeId = to
   }
 
   /** Clears every timer. */
   close(): void {
     for (const { membership } of this.#groups.values()) membership?.close()
+    for (const coordinator of this.#transactionCoordinators.values()) coordinator.close()
     this.changed()
   }
 }

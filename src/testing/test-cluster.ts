@@ -10,12 +10,13 @@ import type { Commit } from './groups/commits.ts'
 import type { GroupDescription } from './groups/membership.ts'
 import type { PartitionLog } from './log/partition-log.ts'
 import { type ReadOptions, readTopic } from './log/read.ts'
-import { isTopicName, type Topic } from './log/topic.ts'
+import { isTopicName, type Partition, type Topic } from './log/topic.ts'
 import { append, type BatchOptions, type Produced, type TestRecords, Transaction } from './log/write.ts'
 import { Broker } from './network/broker.ts'
 import { refusedSocket } from './network/memory-sockets.ts'
 import { checkInteger, checkKeys, MAX_PARTITIONS, resolveSettings, type Settings } from './settings.ts'
 import { ClusterState } from './state.ts'
+import type { TransactionDescription } from './transaction-coordinator.ts'
 
 /** The highest version to offer, by API. -1 removes the API. */
 export type MaxVersions = Partial<Record<ApiName, number>>
@@ -40,6 +41,10 @@ export interface PartitionDescription {
 }
 
 export type CommittedOffset = TopicPartition & Commit
+
+export interface OffsetToCommit extends TopicPartition, Partial<Omit<Commit, 'offset'>> {
+  offset: bigint | number
+}
 
 function configure(config: Config, values: ConfigValues): Config {
   const isObject = typeof values === 'object' && values !== null
@@ -151,7 +156,7 @@ export class TestCluster {
   }
 
   beginTransaction(): Transaction {
-    return new Transaction(this.#state.nextProducerId++, (name) => this.#topic(name))
+    return new Transaction(this.#state.newProducerId(), (name) => this.#topic(name))
   }
 
   /**
@@ -182,6 +187,21 @@ export class TestCluster {
       .sort(comparePartitions)
   }
 
+  /** Stores commits as a tool outside the group does, but even while the group has members. */
+  setCommitted(groupId: string, offsets: readonly OffsetToCommit[]): void {
+    if (!Array.isArray(offsets)) throw invalidOption('offsets', 'must be an array of { topic, partition, offset }')
+    const checked = offsets.map((given: OffsetToCommit): [Partition, Commit] => {
+      checkKeys(given, ['topic', 'partition', 'offset', 'leaderEpoch', 'metadata'])
+      const { topic, partition, leaderEpoch = -1, metadata = '' } = given
+      if (typeof metadata !== 'string') throw invalidOption('metadata', 'must be a string')
+      checkInteger('leaderEpoch', leaderEpoch, -1, 2 ** 31 - 1)
+      const offset = BigInt(checkInteger('offset', Number(given.offset), -1, Number.MAX_SAFE_INTEGER))
+      return [this.#partition(topic, partition), { offset, leaderEpoch, metadata }]
+    })
+    const { commits } = this.#state.group(groupId)
+    for (const [partition, commit] of checked) commits.set(partition, commit)
+  }
+
   /** Drops the commits that Kafka would drop once the retention time had passed, and returns their partitions. */
   expireCommits(groupId: string): TopicPartition[] {
     const expired = this.#state.group(groupId).expireCommits(Infinity)
@@ -206,6 +226,21 @@ export class TestCluster {
     throw new OdradekError('INVALID_STATE', message)
   }
 
+  /** What the coordinator knows of a client's transactional id. */
+  describeTransaction(transactionalId: string): TransactionDescription {
+    return this.#state.transactionCoordinator(transactionalId).describe()
+  }
+
+  /** Aborts a client's open transaction, as if it had timed out. False if none is open. */
+  expireTransaction(transactionalId: string): boolean {
+    return this.#state.transactionCoordinator(transactionalId).abort()
+  }
+
+  /** Forgets the sequences and transactional ids of producers with no open transaction, as Kafka does after days. */
+  expireProducers(): void {
+    this.#state.expireProducers()
+  }
+
   /** To `nodeId` (-1 for no leader), or else to the next running broker. Returns the new leader. */
   moveLeader(topic: string, partition: number, nodeId?: number): number {
     const log = this.#log(topic, partition)
@@ -228,6 +263,13 @@ export class TestCluster {
     const group = this.#state.group(groupId)
     group.moveCoordinator(this.#destination(group.coordinator, nodeId))
     return group.coordinator
+  }
+
+  /** As `moveCoordinator`. An open transaction stays open. */
+  moveTransactionCoordinator(transactionalId: string, nodeId?: number): number {
+    const coordinator = this.#state.transactionCoordinator(transactionalId)
+    coordinator.nodeId = this.#destination(coordinator.nodeId, nodeId)
+    return coordinator.nodeId
   }
 
   /** Its partitions and groups pass to the next running broker. With `failover: false` they wait for a broker to start. */
@@ -317,8 +359,12 @@ export class TestCluster {
   }
 
   #log(topic: string, partition: number): PartitionLog {
+    return this.#partition(topic, partition).log
+  }
+
+  #partition(topic: string, partition: number): Partition {
     const { partitions } = this.#topic(topic)
-    return partitions[checkInteger('partition', partition, 0, partitions.length - 1)]!.log
+    return partitions[checkInteger('partition', partition, 0, partitions.length - 1)]!
   }
 
   #broker(nodeId: number): Broker {

@@ -1,17 +1,32 @@
-import { type AnyApi, ApiVersions, KafkaCode } from '../../protocol/index.ts'
+import { type AnyApi, ApiVersions, EndTxn, KafkaCode, Produce, type ResponseInput } from '../../protocol/index.ts'
 import type { ClusterState } from '../state.ts'
 import * as commits from './commits.ts'
+import { describeConfigs } from './configs.ts'
 import { fetch } from './fetch.ts'
+import * as groupAdmin from './group-admin.ts'
 import * as groups from './groups.ts'
 import * as metadata from './metadata.ts'
 import * as offsets from './offsets.ts'
-import { initProducerId, produce } from './produce.ts'
+import { produce } from './produce.ts'
 import { type Service, service } from './service.ts'
 import * as topics from './topics.ts'
+import * as transactions from './transactions.ts'
 
 /** Below the API's lowest version if the cluster has switched it off. */
 export function maxVersionOf({ name, maxVersion }: AnyApi, cluster: ClusterState): number {
   return Math.min(maxVersion, cluster.maxVersions[name] ?? maxVersion)
+}
+
+function features(cluster: ClusterState): Partial<ResponseInput<typeof ApiVersions>> {
+  const name = 'transaction.version'
+  // A broker that poses as too old for the second transaction protocol must not announce it.
+  const supported = maxVersionOf(Produce, cluster) >= 12 && maxVersionOf(EndTxn, cluster) >= 5 ? 2 : 1
+  const level = Math.min(supported, cluster.settings.transactionVersion)
+  return {
+    supportedFeatures: [{ name, minVersion: 1, maxVersion: supported }],
+    finalizedFeaturesEpoch: 1n,
+    finalizedFeatures: level > 0 ? [{ name, minVersionLevel: level, maxVersionLevel: level }] : [],
+  }
 }
 
 const apiVersions: Service<typeof ApiVersions> = service(ApiVersions, (_request, { cluster, fault }) => {
@@ -25,7 +40,7 @@ const apiVersions: Service<typeof ApiVersions> = service(ApiVersions, (_request,
     minVersion: api.name === 'Produce' ? 0 : api.minVersion,
     maxVersion: maxVersionOf(api, cluster),
   }))
-  return { errorCode: fault, apiKeys }
+  return { errorCode: fault, apiKeys, ...(!fault && features(cluster)) }
 })
 
 /** Every API that the test cluster answers. */
@@ -35,8 +50,15 @@ export const services = {
   FindCoordinator: metadata.findCoordinator,
   CreateTopics: topics.createTopics,
   DeleteTopics: topics.deleteTopics,
+  CreatePartitions: topics.createPartitions,
+  DeleteRecords: topics.deleteRecords,
+  DescribeConfigs: describeConfigs,
   Produce: produce,
-  InitProducerId: initProducerId,
+  InitProducerId: transactions.initProducerId,
+  AddPartitionsToTxn: transactions.addPartitionsToTxn,
+  AddOffsetsToTxn: transactions.addOffsetsToTxn,
+  TxnOffsetCommit: transactions.txnOffsetCommit,
+  EndTxn: transactions.endTxn,
   ListOffsets: offsets.listOffsets,
   OffsetForLeaderEpoch: offsets.offsetForLeaderEpoch,
   Fetch: fetch,
@@ -47,6 +69,8 @@ export const services = {
   DescribeGroups: groups.describeGroups,
   ConsumerGroupHeartbeat: groups.consumerGroupHeartbeat,
   ConsumerGroupDescribe: groups.consumerGroupDescribe,
+  ListGroups: groupAdmin.listGroups,
+  DeleteGroups: groupAdmin.deleteGroups,
   OffsetCommit: commits.offsetCommit,
   OffsetFetch: commits.offsetFetch,
 }

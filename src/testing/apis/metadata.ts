@@ -3,6 +3,7 @@ import { isTopicName } from '../log/topic.ts'
 import { endpoint, service } from './service.ts'
 
 const GROUP_KEY = 0
+const TRANSACTION_KEY = 1
 
 export const metadata = service(Metadata, ({ topics }, { cluster, broker, version, fault }) => {
   const { brokers, running } = cluster
@@ -39,8 +40,11 @@ export const metadata = service(Metadata, ({ topics }, { cluster, broker, versio
 
 export const findCoordinator = service(FindCoordinator, (request, { cluster, version, fault }) => {
   const find = (key: string): { errorCode: number; nodeId: number; host: string; port: number } => {
-    const refusal = fault || (request.keyType === GROUP_KEY ? KafkaCode.NONE : KafkaCode.INVALID_REQUEST)
-    const broker = refusal ? undefined : cluster.brokers[cluster.group(key).coordinator - 1]
+    const { keyType } = request
+    const refusal = fault || (keyType === GROUP_KEY || keyType === TRANSACTION_KEY ? 0 : KafkaCode.INVALID_REQUEST)
+    const nodeOf = () =>
+      keyType === GROUP_KEY ? cluster.group(key).coordinator : cluster.transactionCoordinator(key).nodeId
+    const broker = refusal ? undefined : cluster.brokers[nodeOf() - 1]
     if (broker) return { errorCode: KafkaCode.NONE, nodeId: broker.nodeId, host: broker.host, port: broker.port }
     return { errorCode: refusal || KafkaCode.COORDINATOR_NOT_AVAILABLE, nodeId: -1, host: '', port: -1 }
   }

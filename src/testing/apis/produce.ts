@@ -1,17 +1,36 @@
-import { InitProducerId, KafkaCode, Produce, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
-import { originOf } from '../log/entry.ts'
+import { KafkaCode, Produce, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
+import { type Origin, originOf } from '../log/entry.ts'
 import type { Partition } from '../log/topic.ts'
 import { applyLogAppendTime, checkContent, checkFraming } from '../log/validate.ts'
 import { type Context, endpoint, service } from './service.ts'
+import { enlist } from './transactions.ts'
 
 type Request = RequestOf<typeof Produce>
 type Result = Omit<ResponseInput<typeof Produce>['responses'][number]['partitionResponses'][number], 'index'>
 
 const ALL_REPLICAS = -1
+const SECOND_TRANSACTION_PROTOCOL = 12
 
 const refused = (errorCode: number): Result => ({ errorCode, baseOffset: -1n })
 
-function write(partition: Partition, batch: Buffer, { acks }: Request, context: Context): Result {
+/** The error code for a batch that belongs to a transaction. */
+function checkTransaction(
+  partition: Partition,
+  origin: Origin,
+  transactionalId: string | null,
+  context: Context,
+): number {
+  const { producers } = partition.log
+  if (transactionalId === null) return KafkaCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+  if (producers.isInTransaction(origin)) return KafkaCode.NONE
+  if (producers.isFenced(origin)) return KafkaCode.INVALID_PRODUCER_EPOCH
+  const producer = { transactionalId, producerId: origin.producerId, producerEpoch: origin.epoch }
+  const errorCode = enlist(context, producer, partition, SECOND_TRANSACTION_PROTOCOL)
+  // Kafka picks an error that every producer retries.
+  return errorCode === KafkaCode.COORDINATOR_NOT_AVAILABLE ? KafkaCode.NOT_ENOUGH_REPLICAS : errorCode
+}
+
+function write(partition: Partition, batch: Buffer, { acks, transactionalId }: Request, context: Context): Result {
   const { cluster, broker, version } = context
   const { log, topic } = partition
   const malformed = checkFraming(batch, version)
@@ -22,6 +41,8 @@ function write(partition: Partition, batch: Buffer, { acks }: Request, context: 
     return { ...refused(KafkaCode.NOT_LEADER_OR_FOLLOWER), currentLeader }
   }
   const origin = originOf(batch)
+  const unverified = origin?.transactional && checkTransaction(partition, origin, transactionalId, context)
+  if (unverified) return refused(unverified)
   const needed = Math.min(topic.config.number('min.insync.replicas'), cluster.brokers.length)
   if (acks === ALL_REPLICAS && cluster.inSyncReplicas(partition).length < needed) {
     return refused(KafkaCode.NOT_ENOUGH_REPLICAS)
@@ -32,7 +53,9 @@ function write(partition: Partition, batch: Buffer, { acks }: Request, context: 
   const logStartOffset = log.startOffset
   const duplicate = origin && log.producers.duplicateOf(origin)
   if (duplicate) return { errorCode: KafkaCode.NONE, baseOffset: duplicate.baseOffset, logStartOffset }
-  const errorCode = origin ? log.producers.check(origin, false) : KafkaCode.NONE
+  const errorCode = origin
+    ? log.producers.check(origin, origin.transactional && version >= SECOND_TRANSACTION_PROTOCOL)
+    : KafkaCode.NONE
   if (errorCode) return { ...refused(errorCode), logStartOffset }
   const logAppendTimeMs = applyLogAppendTime(batch, topic.config)
   return { errorCode, baseOffset: log.append(batch), logAppendTimeMs, logStartOffset }
@@ -52,10 +75,4 @@ export const produce = service(Produce, (request, context) => {
     }),
   }))
   return { responses, nodeEndpoints: cluster.running.filter(({ nodeId }) => hinted.has(nodeId)).map(endpoint) }
-})
-
-export const initProducerId = service(InitProducerId, ({ transactionalId }, { cluster, fault }) => {
-  const errorCode = fault || (transactionalId === null ? KafkaCode.NONE : KafkaCode.INVALID_REQUEST)
-  if (errorCode) return { errorCode, producerEpoch: -1 }
-  return { errorCode, producerId: cluster.nextProducerId++, producerEpoch: 0 }
 })

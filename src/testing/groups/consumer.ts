@@ -62,6 +62,7 @@ function refuse(request: Request): Response | undefined {
 /** The coordinator's side of KIP-848. */
 export class ConsumerGroup implements Membership {
   readonly protocol = 'consumer'
+  readonly protocolType = 'consumer'
   epoch = 0
   readonly members = new Set<ConsumerMember>()
   readonly #topics: ReadonlyMap<string, Topic>

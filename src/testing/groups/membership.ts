@@ -35,6 +35,8 @@ export interface MemberClaim {
 /** What the group protocols have in common. */
 export interface Membership {
   readonly protocol: GroupDescription['protocol']
+  /** As ListGroups gives it. */
+  readonly protocolType: string
   readonly state: string
   readonly empty: boolean
   /** If set, commits age from this time and not from their own, as in a classic group that everyone has left. */
