@@ -63,10 +63,13 @@ export class Cluster {
     })
   }
 
-  /** Makes the first contact and loads the first metadata, once. */
+  /** Makes the first contact and loads the first metadata. After a failure, the next call tries again. */
   connect(): Promise<void> {
     if (this.signal.aborted) return Promise.reject(closedError())
-    this.#connecting ??= this.#bootstrap()
+    this.#connecting ??= this.#bootstrap().catch((error: unknown) => {
+      this.#connecting = undefined
+      throw error
+    })
     return this.#connecting
   }
 

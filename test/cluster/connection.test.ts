@@ -231,6 +231,14 @@ describe('first contact', () => {
     await expect(connecting).resolves.toBeUndefined()
   })
 
+  test('that has failed is made again at the next call', async () => {
+    const port = await freePort()
+    const { cluster } = observed({ brokers: `127.0.0.1:${port}` })
+    expect((await failureOf(cluster.connect())).code).toBe('BROKERS_UNREACHABLE')
+    await listen(createServer(scripted()), '127.0.0.1', port)
+    await expect(cluster.connect()).resolves.toBeUndefined()
+  })
+
   test('can be closed', async () => {
     const { cluster } = observed({ brokers: await listen(createServer()) })
     const failure = failureOf(cluster.connect())

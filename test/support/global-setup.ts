@@ -2,7 +2,7 @@ import type { TestProject } from 'vitest/node'
 import { agentAddress, shareAgent } from './kafka/agent.ts'
 import { type Kafka, MissingToolError, obtainKafka } from './kafka/index.ts'
 
-export type SharedKafka = { brokers: string } | { missing: string }
+export type SharedKafka = { brokers: string; shareGroups: boolean } | { missing: string }
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -21,7 +21,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
     const shared = await broker
     // A new broker loads its group coordinator on first use, and kafkajs crashes if it joins meanwhile.
     await shared.groupOffsets('odradek-coordinator-ready')
-    project.provide('kafka', { brokers: shared.brokers })
+    project.provide('kafka', { brokers: shared.brokers, shareGroups: await shared.hasShareGroups() })
   } catch (error) {
     await kafka?.stop()
     if (!(error instanceof MissingToolError)) throw error

@@ -34,6 +34,15 @@ export function describeKafka(name: string, body: (kafka: Kafka) => void): void 
   else describe(name, () => body(attachKafka(shared.brokers, defaultVersion())))
 }
 
+/** A suite on the shared broker, if that has share groups. */
+export function describeShareGroups(name: string, body: (kafka: Kafka) => void): void {
+  describeKafka(name, (kafka) => {
+    const shared = inject('kafka')
+    if (shared && 'shareGroups' in shared && shared.shareGroups) body(kafka)
+    else test.skip('this broker has no share groups', () => {})
+  })
+}
+
 /** A suite that starts its own JVMs. */
 export function describeJvm(name: string, body: () => void): void {
   describeUnless(missingJvm(), name, body)

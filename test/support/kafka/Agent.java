@@ -147,11 +147,17 @@ public class Agent {
       case "electUnclean" -> elect(ElectionType.UNCLEAN, () -> leader() >= 0);
       case "describeTopic" -> { return describeTopic(); }
       case "describeGroup" -> { return describeGroup(); }
+      case "hasShareGroups" -> { return hasShareGroups(); }
       case "groupOffsets" -> { return groupOffsets(); }
       case "endOffsets" -> { return endOffsets(description().partitions().size()); }
       default -> throw new IllegalArgumentException("No such operation");
     }
     return null;
+  }
+
+  boolean hasShareGroups() throws Exception {
+    var feature = admin.describeFeatures().featureMetadata().get().finalizedFeatures().get("share.version");
+    return feature != null && feature.maxVersionLevel() > 0;
   }
 
   TopicDescription description() throws Exception {

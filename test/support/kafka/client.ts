@@ -170,6 +170,11 @@ export class Kafka {
     return this.#call('describeGroup', { group })
   }
 
+  /** Whether the cluster's feature share.version is on. */
+  hasShareGroups(): Promise<boolean> {
+    return this.#call('hasShareGroups', {})
+  }
+
   /** Sorted by topic and partition. */
   async groupOffsets(group: string): Promise<GroupOffset[]> {
     const offsets = await this.#call<GroupOffset[]>('groupOffsets', { group })
