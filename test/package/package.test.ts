@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process'
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 import { startCluster } from 'odradek/testing'
@@ -24,10 +24,10 @@ function run(cwd: string, command: string, ...args: string[]) {
   return outputOf(tieToParent(spawn(command, args, { cwd, env })), `${command} ${args[0]}`)
 }
 
-async function install(name: string, source: string) {
+async function install(name: string, ...sources: string[]) {
   const folder = join(scratch.path, name)
   mkdirSync(folder)
-  await run(folder, 'npm', 'install', '--prefix', folder, source)
+  await run(folder, 'npm', 'install', '--prefix', folder, ...sources)
   return folder
 }
 
@@ -47,17 +47,8 @@ async function expectToConsume(folder: string) {
 beforeAll(async () => {
   cluster.createTopic('orders')
   cluster.produce('orders', ['tea', 'jam'])
-  const sources = [
-    'src',
-    'docs',
-    'package.json',
-    'package-lock.json',
-    'tsconfig.json',
-    'rolldown.config.js',
-    '.gitignore',
-    'LICENSE',
-  ]
-  for (const name of [...sources, 'README.md', 'CHANGELOG.md'].filter((each) => existsSync(join(ROOT, each)))) {
+  const files = readdirSync(ROOT, { withFileTypes: true }).filter((entry) => entry.isFile() && entry.name !== '.git')
+  for (const name of ['src', 'docs', ...files.map((file) => file.name)]) {
     cpSync(join(ROOT, name), join(checkout, name), { recursive: true })
   }
   await run(checkout, 'git', 'init')
@@ -111,12 +102,93 @@ describe('the tarball', () => {
   test(
     'has types that resolve in every mode',
     async () => {
-      // The one rule left out assumes that require cannot load ESM, which the test above shows it does.
-      const flags = ['--profile', 'strict', '--ignore-rules', 'cjs-resolves-to-esm', '--no-definitely-typed']
+      const flags = ['--profile', 'strict', '--no-definitely-typed']
       expect(await run(ROOT, 'node_modules/.bin/attw', tarball, ...flags)).toContain('No problems found')
     },
     INSTALL_MS,
   )
+
+  describe('in a CommonJS project', () => {
+    let project: string
+    const write = (name: string, text: string) => writeFileSync(join(project, name), text)
+    const tools = { theirs: () => join(project, 'node_modules'), ours: () => join(ROOT, 'node_modules') }
+
+    beforeAll(async () => {
+      const versions = ['jest@29.7.0', 'ts-jest@29.4.16', '@types/jest@29.5.14', 'typescript@5.9.3', '@types/node@20']
+      project = await install('commonjs', tarball, '@opentelemetry/api@1', ...versions)
+      const body = `
+        test('reads and commits', async () => {
+          const cluster = await startCluster()
+          cluster.createTopic('orders')
+          cluster.produce('orders', ['{"id":1}', '{"id":2}'])
+          const options = { brokers: cluster.brokers, groupId: 'g', topics: ['orders'] }
+          const consumer = new Consumer({ ...options, deserializers: { value: json() }, until: 'end' })
+          const eachRecord = jest.fn()
+          await consumer.run({ eachRecord })
+          expect(eachRecord.mock.calls.map(([record]) => record.value)).toEqual([{ id: 1 }, { id: 2 }])
+          expect(cluster.committed('g').map(({ offset }) => Number(offset))).toEqual([2])
+          await cluster.close()
+          const refused = new Consumer({ ...options, brokers: cluster.brokers }).poll(30_000)
+          await expect(refused).rejects.toThrow(/nothing listens on that port/)
+          await expect(refused).rejects.toBeInstanceOf(OdradekError)
+          expect([typeof Kafka, typeof instrument]).toEqual(['function', 'function'])
+        }, 50_000)`
+      const imports = Object.entries({
+        odradek: 'Consumer, json, OdradekError',
+        'odradek/testing': 'startCluster',
+        'odradek/kafkajs': 'Kafka',
+        'odradek/otel': 'instrument',
+      })
+      write('read.test.js', imports.map(([from, names]) => `const { ${names} } = require('${from}')\n`).join('') + body)
+      write('read.test.ts', imports.map(([from, names]) => `import { ${names} } from '${from}'\n`).join('') + body)
+      write('jest.config.js', "module.exports = { preset: 'ts-jest', testMatch: ['**/*.test.[jt]s'] }")
+      write(
+        'tsconfig.json',
+        JSON.stringify({ compilerOptions: { target: 'es2022', module: 'commonjs', strict: true } }),
+      )
+    }, INSTALL_MS)
+
+    test.each([
+      [29, tools.theirs],
+      [30, tools.ours],
+    ])('Jest %i runs a consumer test, in JavaScript and through ts-jest', async (major, modules) => {
+      const jest = join(modules(), 'jest/bin/jest.js')
+      expect(await run(project, 'node', jest, '--version')).toMatch(new RegExp(`^${major}\\.`))
+      const report = JSON.parse(
+        await run(project, 'node', jest, '--json', '--runInBand', '--no-cache', '--no-watchman'),
+      )
+      expect(report).toMatchObject({ numPassedTests: 2, numFailedTestSuites: 0 })
+    })
+
+    test.each([
+      ['5.9', tools.theirs],
+      ['7', tools.ours],
+    ])('TypeScript %s checks the types whole, from both module systems', async (version, modules) => {
+      const tsc = join(modules(), 'typescript/bin/tsc')
+      expect(await run(project, 'node', tsc, '--version')).toContain(`Version ${version}.`)
+      const entries = Object.keys(manifest.exports).filter((path) => !path.endsWith('.json'))
+      const imports = entries
+        .map((path, index) => `export * as entry${index} from '${join('odradek', path)}'\n`)
+        .join('')
+      write(
+        'make.cts',
+        `${imports} import { Consumer } from 'odradek'\n export const made = new Consumer({ brokers: 'localhost' })`,
+      )
+      write(
+        'use.mts',
+        `${imports} import type { Consumer } from 'odradek'\n import kafkajs from 'odradek/kafkajs'
+        import { made } from './make.cjs'\n export const both: [Consumer, object] = [made, kafkajs.Kafka]`,
+      )
+      const compilerOptions = { target: 'es2022', module: 'node16', strict: true, noEmit: true, types: ['node'] }
+      write('types.json', JSON.stringify({ compilerOptions, files: ['make.cts', 'use.mts'] }))
+      expect(await run(project, 'node', tsc, '--project', 'types.json')).toBe('')
+    })
+
+    test('every type in a public signature is exported', async () => {
+      cpSync(new URL('unexported.fixture.cjs', import.meta.url), join(project, 'unexported.cjs'))
+      expect(await run(project, 'node', 'unexported.cjs')).toBe('')
+    })
+  })
 })
 
 test(

@@ -11,15 +11,17 @@ import {
 import { type OAuthToken, oauthBearer } from './oauth.ts'
 import { scram } from './scram.ts'
 
-type EitherCase<Name extends string> = Name | Lowercase<Name>
-
 export type SaslOptions =
   | {
-      mechanism: EitherCase<'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512'>
+      mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512' | 'plain' | 'scram-sha-256' | 'scram-sha-512'
       username: Provided<string>
       password: Provided<string>
     }
-  | { mechanism: EitherCase<'OAUTHBEARER'>; token: Provided<string | OAuthToken>; extensions?: Record<string, string> }
+  | {
+      mechanism: 'OAUTHBEARER' | 'oauthbearer'
+      token: Provided<string | OAuthToken>
+      extensions?: Record<string, string>
+    }
   | { mechanism: string; authenticate(session: SaslSession): Promise<unknown> }
 
 type Given = Record<string, unknown>

@@ -1,0 +1,18 @@
+// A short tour of the built package, for any runtime: a group reads every codec over TLS and SCRAM, and commits.
+import process from 'node:process'
+import { Consumer, groupLag } from 'odradek'
+
+const { topics, groupId, ...connection } = JSON.parse(process.argv[2])
+const zstd = 'zstdDecompressSync' in process.getBuiltinModule('node:zlib')
+const readable = topics.filter((topic) => zstd || topic !== 'zstd')
+const counts = Object.fromEntries(readable.map((topic) => [topic, 0]))
+
+const consumer = new Consumer({ ...connection, groupId, topics: readable, until: 'end' })
+await consumer.run({
+  eachRecord({ topic, value }) {
+    const expected = counts[topic]++
+    if (parseInt(value.toString('latin1', 0, 12)) !== expected) throw new Error(`${topic} is wrong at ${expected}`)
+  },
+})
+const lag = (await groupLag({ ...connection, groupId })).map((partition) => Number(partition.lag))
+console.log(JSON.stringify({ counts, lag }))
