@@ -102,7 +102,8 @@ describe('the tarball', () => {
   test(
     'has types that resolve in every mode',
     async () => {
-      const flags = ['--profile', 'strict', '--no-definitely-typed']
+      // The one rule left out misreads a default export beside `export *`. The type checks below import that default.
+      const flags = ['--profile', 'strict', '--ignore-rules', 'missing-export-equals', '--no-definitely-typed']
       expect(await run(ROOT, 'node_modules/.bin/attw', tarball, ...flags)).toContain('No problems found')
     },
     INSTALL_MS,
