@@ -31,7 +31,7 @@ export interface Call<N extends ApiName = ApiName> {
   raw(bytes: Uint8Array): Outcome
 }
 
-type Answer<N extends ApiName> = Outcome | ResponseInput<ApiNamed<N>> | undefined | void
+export type Answer<N extends ApiName> = Outcome | ResponseInput<ApiNamed<N>> | undefined | void
 
 /** Returns an outcome, a response of its own, or nothing to let the broker's response through. */
 export type Interceptor<N extends ApiName = ApiName> = (call: Call<N>) => Answer<N> | Promise<Answer<N>>

@@ -7,7 +7,9 @@ import type { Interceptor } from './call.ts'
 import { type Config, type ConfigValues, topicConfig } from './configs.ts'
 import { Dispatcher, type Interception } from './dispatcher.ts'
 import type { Commit } from './groups/commits.ts'
-import type { GroupDescription } from './groups/membership.ts'
+import { type GroupDescription, topicPartitionsOf } from './groups/membership.ts'
+import { ShareGroup } from './groups/share.ts'
+import type { SharePartition, ShareRecordState } from './groups/share-partition.ts'
 import type { PartitionLog } from './log/partition-log.ts'
 import { type ReadOptions, readTopic } from './log/read.ts'
 import { isTopicName, type Partition, type Topic } from './log/topic.ts'
@@ -44,6 +46,13 @@ export type CommittedOffset = TopicPartition & Commit
 
 export interface OffsetToCommit extends TopicPartition, Partial<Omit<Commit, 'offset'>> {
   offset: bigint | number
+}
+
+export interface SharePartitionDescription extends TopicPartition {
+  /** Every record before it is acknowledged or archived. */
+  startOffset: bigint
+  /** Every record that the group has acquired so far, before the start offset too. */
+  records: ShareRecordState[]
 }
 
 function configure(config: Config, values: ConfigValues): Config {
@@ -205,7 +214,7 @@ export class TestCluster {
   /** Drops the commits that Kafka would drop once the retention time had passed, and returns their partitions. */
   expireCommits(groupId: string): TopicPartition[] {
     const expired = this.#state.group(groupId).expireCommits(Infinity)
-    return expired.map(({ topic, index }) => ({ topic: topic.name, partition: index })).sort(comparePartitions)
+    return topicPartitionsOf(expired).sort(comparePartitions)
   }
 
   /** Forgets its commits and any members, as when a broker comes back empty. */
@@ -217,6 +226,18 @@ export class TestCluster {
     const { coordinator, membership } = this.#state.group(groupId)
     const unused: GroupDescription = { protocol: 'classic', state: 'Empty', generation: 0, assignor: null, members: [] }
     return { ...(membership?.describe() ?? unused), coordinator }
+  }
+
+  /** The state of a share group's records, in each partition that it has fetched from. */
+  describeSharePartitions(groupId: string): SharePartitionDescription[] {
+    return this.#sharePartitions(groupId)
+      .map(([{ topic, index }, shared]) => ({ topic: topic.name, partition: index, ...shared.describe() }))
+      .sort(comparePartitions)
+  }
+
+  /** Ends a share group's acquisition locks, or one member's, as if their time had run out. */
+  expireLocks(groupId: string, memberId?: string): void {
+    for (const [, shared] of this.#sharePartitions(groupId)) shared.release(memberId)
   }
 
   /** Throws a member out, as if its session had expired. */
@@ -365,6 +386,11 @@ export class TestCluster {
   #partition(topic: string, partition: number): Partition {
     const { partitions } = this.#topic(topic)
     return partitions[checkInteger('partition', partition, 0, partitions.length - 1)]!
+  }
+
+  #sharePartitions(groupId: string): [Partition, SharePartition][] {
+    const membership = this.#state.findGroup(groupId)?.membership
+    return membership instanceof ShareGroup ? membership.partitions : []
   }
 
   #broker(nodeId: number): Broker {

@@ -9,10 +9,10 @@ import {
   SyncGroup,
 } from '../../protocol/index.ts'
 import { ClassicGroup, joinError, syncError } from '../groups/classic.ts'
-import { ConsumerGroup, heartbeatError } from '../groups/consumer.ts'
-import type { Client } from '../groups/membership.ts'
+import { ConsumerGroup } from '../groups/consumer.ts'
+import { heartbeatError } from '../groups/membership.ts'
 import { nestPartitions } from '../log/topic.ts'
-import { type Context, coordinated, service } from './service.ts'
+import { type Context, clientOf, coordinated, service } from './service.ts'
 
 const NO_BYTES = Buffer.alloc(0)
 /** `memberType` in ConsumerGroupDescribe. */
@@ -24,13 +24,12 @@ function classicGroup(context: Context, groupId: string): ClassicGroup | number 
   return group.membership instanceof ClassicGroup ? group.membership : KafkaCode.UNKNOWN_MEMBER_ID
 }
 
-const clientOf = ({ clientId }: Context): Client => ({ clientId, clientHost: '/127.0.0.1' })
-
 export const joinGroup = service(JoinGroup, (request, context) => {
   const { groupId, memberId, sessionTimeoutMs } = request
   const group = groupId === '' ? KafkaCode.INVALID_GROUP_ID : coordinated(context, groupId)
   if (typeof group === 'number') return joinError(group, memberId)
   if (sessionTimeoutMs <= 0) return joinError(KafkaCode.INVALID_SESSION_TIMEOUT, memberId)
+  if (memberId !== '' && !group.exists) return joinError(KafkaCode.UNKNOWN_MEMBER_ID, memberId)
   const classic = group.adopt(ClassicGroup, () => new ClassicGroup(context.cluster.settings.initialRebalanceDelayMs))
   if (!classic) return joinError(KafkaCode.INCONSISTENT_GROUP_PROTOCOL, memberId)
   return classic.join(request, context.version, clientOf(context))
@@ -94,8 +93,9 @@ export const consumerGroupHeartbeat = service(ConsumerGroupHeartbeat, (request, 
   if (request.groupId === '' || (request.memberId === '' && context.version >= 1)) {
     return heartbeatError(KafkaCode.INVALID_REQUEST, 'The group id or member id is empty')
   }
+  if (request.memberEpoch !== 0 && !group.exists) return heartbeatError(KafkaCode.GROUP_ID_NOT_FOUND, 'No such group')
   const consumer = group.adopt(ConsumerGroup, () => new ConsumerGroup(context.cluster.topics, group.config))
-  if (!consumer) return heartbeatError(KafkaCode.GROUP_ID_NOT_FOUND, 'The group has members on the classic protocol')
+  if (!consumer) return heartbeatError(KafkaCode.GROUP_ID_NOT_FOUND, 'The group uses another protocol')
   return consumer.heartbeat(request, clientOf(context))
 })
 

@@ -9,6 +9,8 @@ import * as metadata from './metadata.ts'
 import * as offsets from './offsets.ts'
 import { produce } from './produce.ts'
 import { type Service, service } from './service.ts'
+import { shareAcknowledge, shareFetch } from './share-fetch.ts'
+import { shareGroupDescribe, shareGroupHeartbeat } from './share-groups.ts'
 import * as topics from './topics.ts'
 import * as transactions from './transactions.ts'
 
@@ -69,6 +71,10 @@ export const services = {
   DescribeGroups: groups.describeGroups,
   ConsumerGroupHeartbeat: groups.consumerGroupHeartbeat,
   ConsumerGroupDescribe: groups.consumerGroupDescribe,
+  ShareGroupHeartbeat: shareGroupHeartbeat,
+  ShareGroupDescribe: shareGroupDescribe,
+  ShareFetch: shareFetch,
+  ShareAcknowledge: shareAcknowledge,
   ListGroups: groupAdmin.listGroups,
   DeleteGroups: groupAdmin.deleteGroups,
   OffsetCommit: commits.offsetCommit,

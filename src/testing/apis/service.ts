@@ -1,5 +1,6 @@
 import { type AnyApi, KafkaCode, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
 import type { Group } from '../groups/group.ts'
+import type { Client } from '../groups/membership.ts'
 import type { PartitionLog } from '../log/partition-log.ts'
 import type { Partition } from '../log/topic.ts'
 import type { Broker } from '../network/broker.ts'
@@ -44,6 +45,10 @@ export function ledPartition(context: Context, topic: TopicRef, index: number, e
     checkLeaderEpoch(log, epoch) ||
     (log.leader === context.broker.nodeId ? partition : KafkaCode.NOT_LEADER_OR_FOLLOWER)
   )
+}
+
+export function clientOf({ clientId }: Context): Client {
+  return { clientId, clientHost: '/127.0.0.1' }
 }
 
 /** The group if this broker coordinates it, or else the error code. */

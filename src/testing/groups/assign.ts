@@ -42,6 +42,18 @@ function uniform(members: readonly Subscriber[]): void {
   }
 }
 
+/** For share groups: every partition gets a member, and every member a partition of each of its topics. */
+export function shareOut(members: readonly Subscriber[]): void {
+  for (const member of members) member.target = new Set()
+  for (const topic of new Set(members.flatMap(({ topics }) => topics))) {
+    const takers = members.filter(({ topics }) => topics.includes(topic))
+    const { partitions } = topic
+    for (let turn = 0; turn < Math.max(takers.length, partitions.length); turn++) {
+      takers[turn % takers.length]!.target.add(partitions[turn % partitions.length]!)
+    }
+  }
+}
+
 /** The broker-side assignors, by Kafka's names. Each rewrites every member's `target`. */
 export const serverAssignors: ReadonlyMap<string, (members: readonly Subscriber[]) => void> = new Map([
   ['uniform', uniform],

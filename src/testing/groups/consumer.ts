@@ -1,12 +1,19 @@
-import { type ConsumerGroupHeartbeat, KafkaCode, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
+import { type ConsumerGroupHeartbeat, KafkaCode, type RequestOf } from '../../protocol/index.ts'
 import type { Config } from '../configs.ts'
 import { randomId } from '../ids.ts'
 import { nestPartitions, type Partition, type Topic } from '../log/topic.ts'
 import { type Subscriber, serverAssignors } from './assign.ts'
-import type { Client, GroupDescription, MemberClaim, Membership } from './membership.ts'
+import {
+  type Client,
+  type GroupDescription,
+  type HeartbeatResponse,
+  heartbeatError,
+  type MemberClaim,
+  type Membership,
+  topicPartitionsOf,
+} from './membership.ts'
 
 type Request = RequestOf<typeof ConsumerGroupHeartbeat>
-type Response = ResponseInput<typeof ConsumerGroupHeartbeat>
 
 /** The epoch with which a static member leaves, meaning to come back. */
 const AWAY = -2
@@ -28,15 +35,11 @@ export interface ConsumerMember extends Client, Subscriber {
   revokeDeadline?: NodeJS.Timeout
 }
 
-export function heartbeatError(errorCode: number, errorMessage: string | null = null): Response {
-  return { throttleTimeMs: 0, errorCode, errorMessage, memberEpoch: 0, heartbeatIntervalMs: 0 }
-}
-
 function wholeName(regex: string): RegExp {
   return new RegExp(`^(?:${regex})$`)
 }
 
-function refuse(request: Request): Response | undefined {
+function refuse(request: Request): HeartbeatResponse | undefined {
   const { memberEpoch, serverAssignor, subscribedTopicRegex } = request
   const subscribes = request.subscribedTopicNames !== null || subscribedTopicRegex !== null
   if (memberEpoch === 0 && (request.rebalanceTimeoutMs < 0 || request.topicPartitions?.length !== 0 || !subscribes)) {
@@ -90,7 +93,7 @@ export class ConsumerGroup implements Membership {
     return [...this.members].every(settled) ? 'Stable' : 'Reconciling'
   }
 
-  heartbeat(request: Request, client: Client): Response {
+  heartbeat(request: Request, client: Client): HeartbeatResponse {
     const refusal = refuse(request)
     if (refusal) return refusal
     const member = request.memberEpoch === 0 ? this.#admit(request, client) : this.#identify(request)
@@ -159,7 +162,7 @@ export class ConsumerGroup implements Membership {
       memberId: id,
       instanceId,
       clientId,
-      assignment: Array.from(assigned, ({ topic, index }) => ({ topic: topic.name, partition: index })),
+      assignment: topicPartitionsOf(assigned),
     }))
     return { protocol: this.protocol, state: this.state, generation: this.epoch, assignor: this.assignor, members }
   }

@@ -1,4 +1,6 @@
 import type { TopicPartition } from '../../partitions.ts'
+import type { ConsumerGroupHeartbeat, ResponseInput } from '../../protocol/index.ts'
+import type { Partition } from '../log/topic.ts'
 
 export interface Client {
   clientId: string
@@ -52,4 +54,15 @@ export interface Membership {
   describe(): GroupDescription
   /** Clears every timer. */
   close(): void
+}
+
+/** KIP-848 groups and share groups answer a heartbeat alike. */
+export type HeartbeatResponse = ResponseInput<typeof ConsumerGroupHeartbeat>
+
+export function heartbeatError(errorCode: number, errorMessage: string | null = null): HeartbeatResponse {
+  return { throttleTimeMs: 0, errorCode, errorMessage, memberEpoch: 0, heartbeatIntervalMs: 0 }
+}
+
+export function topicPartitionsOf(partitions: Iterable<Partition>): TopicPartition[] {
+  return Array.from(partitions, ({ topic, index }) => ({ topic: topic.name, partition: index }))
 }

@@ -6,7 +6,7 @@ import { type Ending, encodeMarker } from './entry.ts'
 import { partitionForKey } from './partitioner.ts'
 import type { Partition, Topic } from './topic.ts'
 
-type Bytes = string | Uint8Array | null
+export type Bytes = string | Uint8Array | null
 
 export interface TestRecord {
   key?: Bytes

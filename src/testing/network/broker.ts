@@ -4,6 +4,7 @@ import type { Duplex } from 'node:stream'
 import { Connection, type Reply } from './connection.ts'
 import { FetchSessions } from './fetch-sessions.ts'
 import { socketPair } from './memory-sockets.ts'
+import { ShareSessions } from './share-sessions.ts'
 
 const LOOPBACK = '127.0.0.1'
 const FIRST_VIRTUAL_PORT = 9092
@@ -20,6 +21,7 @@ export class Broker {
   running = false
   readonly connections = new Set<Connection>()
   readonly fetchSessions = new FetchSessions()
+  readonly shareSessions = new ShareSessions()
   readonly #listens: boolean
   readonly #respond: Responder
   readonly #changed: () => void
@@ -57,6 +59,7 @@ export class Broker {
     this.#server = undefined
     this.running = false
     this.fetchSessions.clear()
+    this.shareSessions.clear()
     for (const connection of this.connections) connection.sever()
     if (server) await once(server.close(), 'close')
   }
@@ -72,6 +75,7 @@ export class Broker {
     this.connections.add(connection)
     stream.on('close', () => {
       this.connections.delete(connection)
+      this.shareSessions.close((session) => session.connection === connection)
       this.#changed()
     })
   }
