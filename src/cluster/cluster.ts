@@ -31,6 +31,8 @@ export class Cluster {
   /** Aborted by `close`. */
   readonly signal: AbortSignal
   readonly requestTimeoutMs: number
+  /** Whether the application makes the sockets. */
+  readonly customSockets: boolean
   /** @internal */
   readonly pool: Pool
   readonly #settings: Settings
@@ -46,6 +48,7 @@ export class Cluster {
     setMaxListeners(0, signal)
     this.signal = signal
     this.requestTimeoutMs = settings.requestTimeoutMs
+    this.customSockets = settings.socketFactory !== undefined
     this.#settings = settings
     this.#observer = observer
     const warn = this.warn.bind(this)

@@ -14,6 +14,9 @@ const KNOWN_OPTIONS = new Set<string>([
     secureOptions secureProtocol servername session sessionIdContext sessionTimeout sigalgs ticketKeys`.split(/\s+/),
 ])
 
+/** The contexts that hold nothing beyond the options that they were made from. */
+const ownContexts = new WeakSet<object>()
+
 /** `true`, or Node's TLS options. A function is called for each new connection, and so picks up renewed certificates. */
 export type TlsOption = boolean | ConnectionOptions | (() => ConnectionOptions)
 
@@ -24,6 +27,12 @@ export function tlsOptionsByHost(option: unknown): (host: string) => ConnectionO
   // A mistake shows at once. A later failure only fails one connection, as files are replaced one after the other.
   current()
   return (host) => current()(host)
+}
+
+/** The same options as plain data for another thread, or undefined if they hold a function or the user's own context. */
+export function portableTls({ secureContext, ...options }: ConnectionOptions): ConnectionOptions | undefined {
+  const plain = !Object.values(options).some((value) => typeof value === 'function')
+  return plain && secureContext && ownContexts.has(secureContext) ? options : undefined
 }
 
 function callForOptions(provide: () => unknown): object {
@@ -106,7 +115,9 @@ function firstCertificate(text: string): object | undefined {
 
 function createContext(options: ConnectionOptions): ConnectionOptions['secureContext'] {
   try {
-    return process.getBuiltinModule('node:tls').createSecureContext(options)
+    const context = process.getBuiltinModule('node:tls').createSecureContext(options)
+    ownContexts.add(context)
+    return context
   } catch (error) {
     // Node's argument errors end with the value, which may be a passphrase.
     const reason = messageOf(error).replace(/\.? Received .*/, '')

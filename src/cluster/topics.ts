@@ -7,6 +7,8 @@ export interface PartitionInfo {
   /** -1 if unknown or not to be trusted. */
   leaderEpoch: number
   replicas: number[]
+  /** Sorted, so that a new order is no change. */
+  inSyncReplicas: number[]
   offlineReplicas: number[]
 }
 
@@ -34,11 +36,12 @@ const LASTING_ERRORS = new Set<number>([
 
 export function readTopic(topic: ReportedTopic, version: number): TopicInfo {
   const partitions = topic.partitions
-    .map(({ partitionIndex, leaderId, leaderEpoch, replicaNodes, offlineReplicas }) => ({
+    .map(({ partitionIndex, leaderId, leaderEpoch, replicaNodes, isrNodes, offlineReplicas }) => ({
       partition: partitionIndex,
       leader: leaderId,
       leaderEpoch: version >= RELIABLE_EPOCHS_SINCE ? leaderEpoch : -1,
       replicas: replicaNodes,
+      inSyncReplicas: isrNodes.toSorted((a, b) => a - b),
       offlineReplicas,
     }))
     .sort((a, b) => a.partition - b.partition)
