@@ -1,6 +1,15 @@
-import { inspect } from 'node:util'
-import { MAX_DELAY_MS } from '../async.ts'
-import { invalidOption, OdradekError, printable } from '../errors.ts'
+import {
+  arrayOf,
+  boolean,
+  type Check,
+  checkedElsewhere,
+  fields,
+  integer,
+  milliseconds,
+  must,
+  waitMs,
+} from '../client/checks.ts'
+import { invalidOption } from '../errors.ts'
 
 export const MAX_BROKERS = 100
 export const MAX_PARTITIONS = 100_000
@@ -14,10 +23,12 @@ export interface Settings {
   racks: readonly string[]
   /** Kafka's `group.initial.rebalance.delay.ms`. Default 0. */
   initialRebalanceDelayMs: number
-  /** Kafka's `group.consumer.heartbeat.interval.ms`. Default 100. */
+  /** Kafka's `group.consumer.heartbeat.interval.ms`, also for share groups. Default 100. */
   consumerHeartbeatIntervalMs: number
-  /** Kafka's `group.consumer.session.timeout.ms`. Default 45,000. */
+  /** Kafka's `group.consumer.session.timeout.ms`, also for share groups. Default 45,000. */
   consumerSessionTimeoutMs: number
+  /** Refuses a KIP-848 commit from any older member epoch, as Kafka did before 4.3 (KIP-1251). Default `false`. */
+  strictMemberEpochs: boolean
   /** Kafka's `offsets.retention.minutes`, in milliseconds. Default seven days. */
   offsetsRetentionMs: number
   /** Kafka's `offset.metadata.max.bytes`. Default 4,096. */
@@ -35,42 +46,39 @@ const DEFAULTS: Settings = {
   initialRebalanceDelayMs: 0,
   consumerHeartbeatIntervalMs: 100,
   consumerSessionTimeoutMs: 45_000,
+  strictMemberEpochs: false,
   offsetsRetentionMs: 604_800_000,
   offsetMetadataMaxBytes: 4096,
   transactionVersion: 2,
   maxProducerEpoch: 32_766,
 }
 
-export function checkInteger(name: string, value: number, min: number, max: number): number {
-  if (Number.isInteger(value) && value >= min && value <= max) return value
-  throw invalidOption(name, `must be a whole number from ${min} to ${max}, not ${printable(inspect(value))}`)
+const CHECKS: Record<keyof Settings, Check> = {
+  brokers: integer(1, MAX_BROKERS),
+  listen: boolean,
+  racks: arrayOf(must('a string', (rack) => typeof rack === 'string')),
+  initialRebalanceDelayMs: waitMs,
+  consumerHeartbeatIntervalMs: milliseconds,
+  consumerSessionTimeoutMs: milliseconds,
+  strictMemberEpochs: boolean,
+  offsetsRetentionMs: integer(1),
+  offsetMetadataMaxBytes: integer(0),
+  transactionVersion: integer(0, 2),
+  maxProducerEpoch: integer(1, DEFAULTS.maxProducerEpoch),
 }
 
-export function checkKeys(options: object, known: readonly string[]): void {
-  if (typeof options !== 'object' || options === null) {
-    const message = `Expected an object with any of ${known.join(', ')}, not ${printable(inspect(options))}`
-    throw new OdradekError('INVALID_OPTION', message)
-  }
-  const unknown = Object.keys(options).find((key) => !known.includes(key))
-  if (unknown !== undefined) throw invalidOption(unknown, `is unknown. Use one of: ${known.join(', ')}`)
+/** For an argument whose range depends on the cluster's state. */
+export function checkInteger(name: string, value: number, min: number, max: number): number {
+  integer(min, max)(value, name)
+  return value
 }
 
 export function resolveSettings(options: Partial<Settings>): Settings {
-  checkKeys(options, [...Object.keys(DEFAULTS), 'maxVersions'])
+  fields({ ...CHECKS, maxVersions: checkedElsewhere })(options, '')
   const given = Object.entries(options).filter(([, value]) => value !== undefined)
   const settings: Settings = { ...DEFAULTS, ...Object.fromEntries(given) }
-  const { brokers, listen, racks } = settings
-  checkInteger('brokers', brokers, 1, MAX_BROKERS)
-  checkInteger('initialRebalanceDelayMs', settings.initialRebalanceDelayMs, 0, MAX_DELAY_MS)
-  checkInteger('consumerHeartbeatIntervalMs', settings.consumerHeartbeatIntervalMs, 1, MAX_DELAY_MS)
-  checkInteger('consumerSessionTimeoutMs', settings.consumerSessionTimeoutMs, 1, MAX_DELAY_MS)
-  checkInteger('offsetsRetentionMs', settings.offsetsRetentionMs, 1, Number.MAX_SAFE_INTEGER)
-  checkInteger('offsetMetadataMaxBytes', settings.offsetMetadataMaxBytes, 0, Number.MAX_SAFE_INTEGER)
-  checkInteger('transactionVersion', settings.transactionVersion, 0, 2)
-  checkInteger('maxProducerEpoch', settings.maxProducerEpoch, 1, DEFAULTS.maxProducerEpoch)
-  if (typeof listen !== 'boolean') throw invalidOption('listen', 'must be true or false')
-  if (!Array.isArray(racks) || racks.length > brokers || racks.some((rack) => typeof rack !== 'string')) {
-    throw invalidOption('racks', `must list one name for each of the ${brokers} brokers`)
+  if (settings.racks.length > settings.brokers) {
+    throw invalidOption('racks', `must list one name for each of the ${settings.brokers} brokers`)
   }
   return settings
 }

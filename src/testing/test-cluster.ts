@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream'
+import { anObject, arrayOf, boolean, checkedElsewhere, fields, integer, must, oneOf } from '../client/checks.ts'
 import { invalidOption, messageOf, OdradekError, quote } from '../errors.ts'
 import { comparePartitions, type TopicPartition } from '../partitions.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
@@ -16,7 +17,7 @@ import { isTopicName, type Partition, type Topic } from './log/topic.ts'
 import { append, type BatchOptions, type Produced, type TestRecords, Transaction } from './log/write.ts'
 import { Broker } from './network/broker.ts'
 import { refusedSocket } from './network/memory-sockets.ts'
-import { checkInteger, checkKeys, MAX_PARTITIONS, resolveSettings, type Settings } from './settings.ts'
+import { checkInteger, MAX_PARTITIONS, resolveSettings, type Settings } from './settings.ts'
 import { ClusterState } from './state.ts'
 import type { TransactionDescription } from './transaction-coordinator.ts'
 
@@ -55,9 +56,11 @@ export interface SharePartitionDescription extends TopicPartition {
   records: ShareRecordState[]
 }
 
+const aString = must('a string', (value) => typeof value === 'string')
+
 function configure(config: Config, values: ConfigValues): Config {
-  const isObject = typeof values === 'object' && values !== null
-  const problem = isObject ? config.set(values) : `Use an object, such as { 'max.message.bytes': 1000 }`
+  anObject(values, 'config')
+  const problem = config.set(values)
   if (problem) throw invalidOption('config', `is refused. ${problem}`)
   return config
 }
@@ -108,11 +111,10 @@ export class TestCluster {
 
   /** Leaders are dealt out in turn: partition 0 to broker 1, and so on. */
   createTopic(name: string, options: { partitions?: number; config?: ConfigValues } = {}): void {
-    checkKeys(options, ['partitions', 'config'])
+    fields({ partitions: integer(1, MAX_PARTITIONS), config: anObject })(options, '')
     if (!isTopicName(name)) throw invalidOption('name', 'of a topic must be 1 to 249 letters, digits, ".", "_" or "-"')
     if (this.#state.topics.has(name)) throw new OdradekError('INVALID_STATE', `Topic ${quote(name)} already exists`)
-    const count = checkInteger('partitions', options.partitions ?? 1, 1, MAX_PARTITIONS)
-    this.#state.createTopic(name, count, configure(topicConfig(), options.config ?? {}))
+    this.#state.createTopic(name, options.partitions ?? 1, configure(topicConfig(), options.config ?? {}))
   }
 
   /** Sets Kafka's topic configs, such as `max.message.bytes`. Others keep their values. */
@@ -152,7 +154,7 @@ export class TestCluster {
   /** Returns where each record went, in order. */
   produce(topic: string, records: TestRecords, { transaction: ending, ...options }: ProduceOptions = {}): Produced[] {
     if (ending === undefined) return append(this.#topic(topic), records, options)
-    if (ending !== 'commit' && ending !== 'abort') throw invalidOption('transaction', `must be 'commit' or 'abort'`)
+    oneOf('commit', 'abort')(ending, 'transaction')
     const transaction = this.beginTransaction()
     const produced = transaction.produce(topic, records, options)
     transaction[ending]()
@@ -198,12 +200,10 @@ export class TestCluster {
 
   /** Stores commits as a tool outside the group does, but even while the group has members. */
   setCommitted(groupId: string, offsets: readonly OffsetToCommit[]): void {
-    if (!Array.isArray(offsets)) throw invalidOption('offsets', 'must be an array of { topic, partition, offset }')
-    const checked = offsets.map((given: OffsetToCommit): [Partition, Commit] => {
-      checkKeys(given, ['topic', 'partition', 'offset', 'leaderEpoch', 'metadata'])
+    const place = { topic: aString, partition: integer(0), offset: checkedElsewhere }
+    arrayOf(fields({ ...place, leaderEpoch: integer(-1, 2 ** 31 - 1), metadata: aString }))(offsets, 'offsets')
+    const checked = offsets.map((given): [Partition, Commit] => {
       const { topic, partition, leaderEpoch = -1, metadata = '' } = given
-      if (typeof metadata !== 'string') throw invalidOption('metadata', 'must be a string')
-      checkInteger('leaderEpoch', leaderEpoch, -1, 2 ** 31 - 1)
       const offset = BigInt(checkInteger('offset', Number(given.offset), -1, Number.MAX_SAFE_INTEGER))
       return [this.#partition(topic, partition), { offset, leaderEpoch, metadata }]
     })
@@ -272,7 +272,7 @@ export class TestCluster {
   /** A follower that is out of sync leaves the ISR and copies no more records, but still answers fetches. */
   setInSync(topic: string, partition: number, nodeId: number, inSync: boolean): void {
     const log = this.#log(topic, partition)
-    if (typeof inSync !== 'boolean') throw invalidOption('inSync', 'must be true or false')
+    boolean(inSync, 'inSync')
     if (this.#broker(nodeId).nodeId === log.leader && !inSync) {
       throw new OdradekError('INVALID_STATE', `Broker ${nodeId} leads the partition: call moveLeader() first`)
     }
@@ -296,7 +296,7 @@ export class TestCluster {
   /** Its partitions and groups pass to the next running broker. With `failover: false` they wait for a broker to start. */
   stopBroker(nodeId: number, options: { failover?: boolean } = {}): Promise<void> {
     return this.#inTurn(async () => {
-      checkKeys(options, ['failover'])
+      fields({ failover: boolean })(options, '')
       const stopped = this.#broker(nodeId).stop()
       this.#state.transfer(nodeId, options.failover === false ? -1 : this.#state.successorOf(nodeId))
       await stopped
@@ -306,7 +306,7 @@ export class TestCluster {
   /** It takes over every partition and group that has no broker. */
   startBroker(nodeId: number, options: { newPort?: boolean } = {}): Promise<void> {
     return this.#inTurn(async () => {
-      checkKeys(options, ['newPort'])
+      fields({ newPort: boolean })(options, '')
       const broker = this.#broker(nodeId)
       if (this.#closed) throw new OdradekError('CLOSED', 'The test cluster is closed')
       if (broker.running) return
@@ -317,7 +317,7 @@ export class TestCluster {
 
   /** All of them, or those to one broker or from one client. */
   dropConnections(only: { nodeId?: number; clientId?: string } = {}): void {
-    checkKeys(only, ['nodeId', 'clientId'])
+    fields({ nodeId: integer(1), clientId: aString })(only, '')
     for (const { connections } of only.nodeId === undefined ? this.#state.brokers : [this.#broker(only.nodeId)]) {
       for (const connection of connections) {
         if (only.clientId === undefined || only.clientId === connection.clientId) connection.sever()
@@ -331,19 +331,17 @@ export class TestCluster {
 
   /** Replaces earlier caps. Clients find out when they next connect. */
   capVersions(maxVersions: MaxVersions): void {
-    checkKeys(maxVersions, Object.keys(services))
-    for (const [name, version] of Object.entries(maxVersions)) checkInteger(name, version, -1, 32_767)
+    fields(Object.fromEntries(Object.keys(services).map((name) => [name, integer(-1, 32_767)])))(maxVersions, '')
     this.#state.maxVersions = { ...maxVersions }
   }
 
   /** Passes each request of an API (`'*'` for all) to `handler`, or only the next `times`. Returns a function that ends it. */
   intercept<N extends ApiName>(api: N | '*', handler: Interceptor<N>, options: { times?: number } = {}): () => void {
-    checkKeys(options, ['times'])
+    fields({ times: integer(1) })(options, '')
     if (api !== '*' && !Object.hasOwn(services, api)) {
       throw invalidOption('api', `must be '*' or one of: ${Object.keys(services).join(', ')}`)
     }
-    const timesLeft = checkInteger('times', options.times ?? Number.MAX_SAFE_INTEGER, 1, Number.MAX_SAFE_INTEGER)
-    const interception = { api, handler, timesLeft } as unknown as Interception
+    const interception = { api, handler, timesLeft: options.times ?? Infinity } as unknown as Interception
     this.#dispatcher.interceptions.add(interception)
     return () => void this.#dispatcher.interceptions.delete(interception)
   }

@@ -16,6 +16,7 @@ import {
 } from '../../src/protocol/index.ts'
 import { decodeBatches, encodeBatch } from '../../src/protocol/records/index.ts'
 import { startCluster } from '../../src/testing/index.ts'
+import { RawProducer } from './raw-producer.ts'
 import { clusterForTest, connect, fetchFirst } from './wire.ts'
 
 const JOIN = {
@@ -111,6 +112,24 @@ describe.each([true, false])('with listen: %s', (listen) => {
     expect(redirected).toMatchObject({ values: [], partition: { preferredReadReplica: 3 } })
     expect((await fetchFirst(await to(3), 't', { rackId: 'c' })).values).toHaveLength(3)
     expect((await fetchFirst(first, 't', { rackId: 'a' })).values).toHaveLength(3)
+  })
+
+  test('a follower out of the ISR stops copying, is not chosen, and counts against min.insync.replicas', async () => {
+    const { cluster, to, first, topicId } = await setUp({ racks: ['a', 'b', 'c'] })
+    cluster.configureTopic('t', { 'min.insync.replicas': 3 })
+    cluster.setInSync('t', 0, 3, false)
+    cluster.produce('t', ['d'])
+    const follower = await to(3)
+    const target = { name: 't', topicId, leader: first, groupCoordinator: first, transactionCoordinator: first }
+    const producer = new RawProducer(target, 0)
+    expect((await first.send(Metadata, { topics: null })).topics[0]!.partitions[0]!.isrNodes).toEqual([1, 2])
+    expect((await fetchFirst(follower, 't')).values).toEqual(['a', 'b', 'c'])
+    expect((await fetchFirst(first, 't', { rackId: 'c' })).values).toEqual(['a', 'b', 'c', 'd'])
+    expect(await producer.produce(0)).toBe('NOT_ENOUGH_REPLICAS')
+    const parked = fetchFirst(follower, 't', { maxWaitMs: 25_000, at: { fetchOffset: 3n } })
+    cluster.setInSync('t', 0, 3, true)
+    expect((await parked).values).toEqual(['d'])
+    expect(await producer.produce(0)).toBe(4)
   })
 
   test('capped versions are advertised and enforced', async () => {
@@ -277,6 +296,32 @@ test('produce takes bare values, headers either way, and dates', async () => {
   })
 })
 
+test('read gives what a consumer would get', async () => {
+  const cluster = await clusterForTest()
+  cluster.createTopic('t', { partitions: 2 })
+  const on = (partition: number, ...values: string[]) => values.map((value) => ({ partition, value }))
+  cluster.produce('t', [{ partition: 1, key: 'k', value: 'other', timestamp: 5, headers: { h: 'v' } }])
+  cluster.produce('t', on(0, 'deleted', 'plain'), { compression: 'gzip' })
+  cluster.produce('t', on(0, 'aborted'), { transaction: 'abort' })
+  cluster.produce('t', on(0, 'committed'), { transaction: 'commit' })
+  cluster.beginTransaction().produce('t', on(0, 'open'))
+  cluster.produce('t', on(0, 'behind'))
+  cluster.deleteRecords('t', 0, 1)
+  const values = (options = {}) => cluster.read('t', options).map(({ value }) => String(value))
+  expect(values()).toEqual(['plain', 'committed', 'other'])
+  expect(values({ partition: 0, isolation: 'read_uncommitted' })).toEqual([
+    'plain',
+    'aborted',
+    'committed',
+    'open',
+    'behind',
+  ])
+  const [record] = cluster.read('t', { partition: 1 })
+  expect(record).toMatchObject({ topic: 't', offset: 0n, key: Buffer.from('k'), timestamp: 5, headers: [{ key: 'h' }] })
+  record!.value!.fill(0)
+  expect(values({ partition: 1 })).toEqual(['other'])
+})
+
 test('bytes that are not Kafka end only their own connection', async () => {
   const cluster = await clusterForTest()
   for (const bytes of ['GET / HTTP/1.1\r\n\r\n', '\0\0\0\x02ab']) {
@@ -295,8 +340,15 @@ test('mistakes are refused by name', async () => {
   cluster.createTopic('t')
   expect(() => cluster.createTopic('t')).toThrow(/already exists/)
   expect(() => cluster.createTopic('a b')).toThrow(/letters, digits/)
-  expect(() => cluster.createTopic('u', 3 as never)).toThrow(/object with any of partitions/)
+  expect(() => cluster.createTopic('u', 3 as never)).toThrow(/must be an object, not 3/)
   expect(() => cluster.createTopic('u', { partitions: 1e9 })).toThrow(/from 1 to 100000/)
+  expect(() => cluster.createTopic('u', { config: { maxMessageBytes: 5 } })).toThrow(
+    /Unknown config name "maxMessageBytes"/,
+  )
+  expect(() => cluster.configureGroup('g', { 'share.auto.offset.reset': 'start' })).toThrow(/Invalid value "start"/)
+  expect(() => cluster.read('t', { isolation: 'all' as never })).toThrow(/'read_committed' or 'read_uncommitted'/)
+  expect(() => cluster.setInSync('t', 0, 1, false)).toThrow(/leads the partition/)
+  expect(() => cluster.setCommitted('g', [{ topic: 't', partition: 1, offset: 0 }])).toThrow(/"partition"/)
   expect(() => cluster.produce('u', ['a'])).toThrow(/no topic "u"/)
   expect(() => cluster.produce('t', ['a', { value: { id: 1 } as never }])).toThrow(/JSON.stringify/)
   expect(() => cluster.produce('t', [{ id: 1 } as never])).toThrow(/"id" is unknown/)

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import {
   ConsumerGroupDescribe,
   ConsumerGroupHeartbeat,
+  DeleteGroups,
   DescribeGroups,
   encodeAssignment,
   encodeSubscription,
@@ -10,6 +11,7 @@ import {
   JoinGroup,
   KafkaCode,
   LeaveGroup,
+  ListGroups,
   OffsetCommit,
   OffsetFetch,
   type RequestInput,
@@ -25,8 +27,13 @@ async function setUp(backend: Backend) {
   const { topicId } = await connectToLeader(backend, topic)
   const observer = await connectToCoordinator(backend, groupId)
   const describe = async () => (await observer.send(DescribeGroups, { groups: [groupId] }, { version: 5 })).groups[0]!
-  const commit = async (memberId: string, generationIdOrMemberEpoch: number, committedMetadata = '') => {
-    const topics = [{ name: topic, partitions: [{ partitionIndex: 0, committedOffset: 5n, committedMetadata }] }]
+  const commit = async (
+    memberId: string,
+    generationIdOrMemberEpoch: number,
+    committedMetadata = '',
+    partitionIndex = 0,
+  ) => {
+    const topics = [{ name: topic, partitions: [{ partitionIndex, committedOffset: 5n, committedMetadata }] }]
     const response = await observer.send(
       OffsetCommit,
       { groupId, memberId, generationIdOrMemberEpoch, topics },
@@ -97,7 +104,8 @@ describeBoth('the classic coordinator', (backend) => {
     expect((await a.sync()).assignment).toEqual(assignment)
     expect(await describe()).toMatchObject({ groupState: 'Stable', protocolData: 'range' })
     expect(await commit('', -1)).toBe(KafkaCode.UNKNOWN_MEMBER_ID)
-    expect(await commit(a.me.memberId, 1, 'x'.repeat(5000))).toBe(KafkaCode.OFFSET_METADATA_TOO_LARGE)
+    expect(await commit(a.me.memberId, 1, 'x'.repeat(4096))).toBe(0)
+    expect(await commit(a.me.memberId, 1, 'x'.repeat(4097))).toBe(KafkaCode.OFFSET_METADATA_TOO_LARGE)
 
     const joining = b.join()
     await preparing()
@@ -203,6 +211,47 @@ describeBoth('the KIP-848 coordinator', (backend) => {
     await b.beat([], { memberEpoch: -1 })
     await a.until(2, a.me.assigned)
     expect(await b.beat([], { memberEpoch: 2 })).toBe(KafkaCode.UNKNOWN_MEMBER_ID)
+  })
+
+  test('takes a commit from an older epoch only for a partition held ever since', async () => {
+    const { member, commit } = await consumerGroup()
+    const [a, b] = [member(), member()]
+    await a.until(2, [])
+    const before = a.me.memberEpoch
+    await b.beat([])
+    await a.until(1, [0, 1])
+    await a.beat(a.me.assigned)
+    const [kept] = a.me.assigned
+    expect(await commit(a.me.memberId, before, '', kept)).toBe(0)
+    expect(await commit(a.me.memberId, before, '', 1 - kept!)).toBe(KafkaCode.STALE_MEMBER_EPOCH)
+    await b.beat([], { memberEpoch: -1 })
+    await a.until(2, a.me.assigned)
+    expect(await commit(a.me.memberId, before, '', 1 - kept!)).toBe(KafkaCode.STALE_MEMBER_EPOCH)
+  })
+
+  test('lists a group, deletes it only when empty, and then knows none of its members', async () => {
+    const { member, commit, observer, groupId } = await consumerGroup()
+    const listed = async (filter = {}) =>
+      (await observer.send(ListGroups, filter)).groups.find((each) => each.groupId === groupId)
+    const remove = async () => (await observer.send(DeleteGroups, { groupsNames: [groupId] })).results[0]!.errorCode
+    expect(await remove()).toBe(KafkaCode.GROUP_ID_NOT_FOUND)
+    await commit('', -1)
+    expect(await listed()).toEqual({ groupId, protocolType: '', groupState: 'Empty', groupType: 'classic' })
+    const a = member()
+    await a.until(2, [])
+    expect(await listed({ statesFilter: ['STABLE'] })).toMatchObject({
+      protocolType: 'consumer',
+      groupType: 'consumer',
+    })
+    expect(await listed({ typesFilter: ['classic'] })).toBeUndefined()
+    expect(await remove()).toBe(KafkaCode.NON_EMPTY_GROUP)
+    await a.beat([], { memberEpoch: -1 })
+    expect(await remove()).toBe(0)
+    expect(await listed()).toBeUndefined()
+    expect(await commit(a.me.memberId, 1)).toBe(KafkaCode.GROUP_ID_NOT_FOUND)
+    expect(await a.beat([], { memberEpoch: 1 })).toBe(KafkaCode.GROUP_ID_NOT_FOUND)
+    const { topics } = await observer.send(OffsetFetch, { groupId, topics: null }, { version: 7 })
+    expect(topics).toEqual([])
   })
 
   test('drops a member that holds on to a revoked partition', async () => {

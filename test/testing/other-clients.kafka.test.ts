@@ -22,6 +22,7 @@ async function setUp() {
   return { cluster, ends, written, committed }
 }
 
+const valuesOf = (records: { value: Buffer | null }[]) => records.map(({ value }) => String(value))
 const linesOf = (output: string) => output.trim().split('\n').sort()
 
 describeKcat('kcat and the test broker', () => {
@@ -52,15 +53,79 @@ describeJvm('Java and the test broker', () => {
     expect(cluster.describeGroup('g')).toMatchObject({ protocol, state: 'Empty' })
   })
 
+  test('the console consumer reads in a share group, and accepts every record', async () => {
+    const { cluster, ends } = await setUp()
+    cluster.configureGroup('g', { 'share.auto.offset.reset': 'earliest', 'share.isolation.level': 'read_committed' })
+    const args = ['--topic', 'full', '--group', 'g', '--max-messages', String(VALUES.length)]
+    expect(linesOf(await attachKafka(cluster.brokers).tool('consumer.ConsoleShareConsumer', args))).toEqual(
+      VALUES.toSorted(),
+    )
+    const partitions = cluster.describeSharePartitions('g')
+    expect(partitions.map(({ startOffset }) => startOffset)).toEqual(ends)
+    expect(partitions.flatMap(({ records }) => records).filter(({ state }) => state === 'acknowledged')).toHaveLength(
+      VALUES.length,
+    )
+  })
+
   test('the producer writes, and picks the same partitions for keys', async () => {
     const { cluster } = await setUp()
     for (const topic of ['java', 'ours']) cluster.createTopic(topic, { partitions: 7 })
     const java = attachKafka(cluster.brokers)
     expect(await java.produce('java', KEYED, { compression: 'snappy' })).toEqual(cluster.produce('ours', KEYED))
-    const valuesOf = async (topic: string) => (await java.readWithJava(topic)).map(({ value }) => String(value))
-    expect(await valuesOf('java')).toHaveLength(KEYED.length)
-    expect(await valuesOf('java')).toEqual(await valuesOf('ours'))
+    const read = async (topic: string) => valuesOf(await java.readWithJava(topic))
+    expect(await read('java')).toHaveLength(KEYED.length)
+    expect(await read('java')).toEqual(await read('ours'))
   })
+})
+
+describeJvm('Java and transactions on the test broker', () => {
+  test.each([1, 2])('the producer commits and aborts under protocol %i', async (transactionVersion) => {
+    const cluster = await clusterForTest({ brokers: 3, transactionVersion })
+    cluster.createTopic('t', { partitions: 3 })
+    const apis = new Set<string>()
+    cluster.intercept('*', ({ api }) => void apis.add(api))
+    const java = attachKafka(cluster.brokers)
+    await java.produce('t', [{ value: 'aborted' }], { transaction: 'abort' })
+    await java.produce('t', KEYED, { transaction: 'commit', compression: 'lz4' })
+    expect(apis.has('AddPartitionsToTxn')).toBe(transactionVersion === 1)
+    expect(valuesOf(cluster.read('t')).sort()).toEqual(VALUES.toSorted())
+    for (const isolation of ['read_committed', 'read_uncommitted'] as const) {
+      expect(cluster.read('t', { isolation })).toEqual(await java.readWithJava('t', { isolation }))
+    }
+  })
+})
+
+test('kafkajs commits records and offsets together, and is fenced by its successor', async () => {
+  const { cluster, committed } = await setUp()
+  const kafka = new Kafka({ brokers: cluster.brokers.split(','), logLevel: logLevel.NOTHING })
+  const options = {
+    transactionalId: 'copier',
+    maxInFlightRequests: 1,
+    createPartitioner: Partitioners.DefaultPartitioner,
+  }
+  const [old, next] = [kafka.producer(options), kafka.producer(options)]
+  async function copy(producer: typeof old, value: string) {
+    const transaction = await producer.transaction()
+    await transaction.send({ topic: 'empty', messages: [{ value }] })
+    await transaction.sendOffsets({
+      consumerGroupId: 'g',
+      topics: [{ topic: 'full', partitions: [{ partition: 0, offset: value }] }],
+    })
+    return transaction
+  }
+  try {
+    await Promise.all([old.connect(), next.connect()])
+    await (await copy(old, '1')).commit()
+    await (await copy(old, '2')).abort()
+    const open = await copy(old, '3')
+    expect(committed()).toEqual([1n])
+    await (await copy(next, '4')).commit()
+    await expect(open.commit()).rejects.toMatchObject({ type: 'INVALID_PRODUCER_EPOCH' })
+  } finally {
+    await Promise.all([old.disconnect(), next.disconnect()])
+  }
+  expect(valuesOf(cluster.read('empty'))).toEqual(['1', '4'])
+  expect(committed()).toEqual([4n])
 })
 
 test('kafkajs creates a topic on the test broker and writes', async () => {

@@ -5,14 +5,13 @@ import {
   AddPartitionsToTxn,
   EndTxn,
   InitProducerId,
-  KafkaCode,
   OffsetFetch,
   Produce,
   TxnOffsetCommit,
 } from '../../src/protocol/index.ts'
 import { encodeBatch } from '../../src/protocol/records/index.ts'
-
-export const nameOf = (code: number) => Object.entries(KafkaCode).find(([, value]) => value === code)![0]
+import { waitFor } from '../support/kafka/wait.ts'
+import { nameOf } from './wire.ts'
 
 export interface Target {
   /** Topic, group and transactional id. */
@@ -99,6 +98,16 @@ export class RawProducer {
     if (errorCode === 0 && producerId >= 0n) this.id = { producerId, producerEpoch }
     return nameOf(errorCode)
   }
+}
+
+/** Real Kafka writes a transaction's markers after it has answered, and asks clients to wait meanwhile. */
+export async function patiently<T>(request: () => Promise<T>) {
+  const busy = /CONCURRENT_TRANSACTIONS|COORDINATOR|NOT_ENOUGH_REPLICAS/
+  const [answer] = await waitFor(async () => {
+    const result = await request()
+    return !busy.test(String(result)) && [result]
+  })
+  return answer
 }
 
 /** The offset, or the name of the error. */

@@ -1,7 +1,7 @@
 // A share group's member that sends exactly the request it is told to, for partition 0, and counts its session's epochs.
 import type { Connection } from '../../src/cluster/index.ts'
 import { type RequestInput, ShareAcknowledge, ShareFetch, ShareGroupHeartbeat } from '../../src/protocol/index.ts'
-import { nameOf } from './raw-producer.ts'
+import { nameOf } from './wire.ts'
 
 export const [GAP, ACCEPT, RELEASE, REJECT, RENEW] = [0, 1, 2, 3, 4]
 

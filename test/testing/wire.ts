@@ -50,6 +50,17 @@ export async function connectToCoordinator(backend: { brokers: string }, groupId
   return connection
 }
 
+export async function connectToTransactionCoordinator(backend: { brokers: string }, transactionalId: string) {
+  const seed = await connect(backend)
+  const { host, port } = await waitFor(async () => {
+    const found = await seed.send(FindCoordinator, { key: transactionalId, keyType: 1 }, { version: 2 })
+    return found.errorCode === KafkaCode.NONE && found
+  })
+  return connect({ brokers: `${host}:${port}` })
+}
+
+export const nameOf = (code: number) => Object.entries(KafkaCode).find(([, value]) => value === code)![0]
+
 type FetchInput = RequestInput<typeof Fetch>
 
 /** Fetches partition 0, by name unless `topicId` is given. */

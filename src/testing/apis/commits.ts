@@ -8,6 +8,7 @@ import {
 } from '../../protocol/index.ts'
 import { ConsumerGroup } from '../groups/consumer.ts'
 import type { Group } from '../groups/group.ts'
+import type { MemberClaim } from '../groups/membership.ts'
 import { nestPartitions } from '../log/topic.ts'
 import type { TopicRef } from '../state.ts'
 import { type Context, coordinated, service } from './service.ts'
@@ -21,6 +22,19 @@ const PARTITION_ERRORS: readonly number[] = [
 ]
 
 type PartitionCommit = RequestOf<typeof OffsetCommit>['topics'][number]['partitions'][number]
+
+type CommitRequest = Pick<
+  RequestOf<typeof OffsetCommit>,
+  'memberId' | 'groupInstanceId' | 'generationIdOrMemberEpoch' | 'topics'
+>
+
+export function claimOf(request: CommitRequest, { cluster, version }: Context, transactional: boolean): MemberClaim {
+  const { memberId, groupInstanceId, generationIdOrMemberEpoch: generation } = request
+  const partitions = request.topics
+    .flatMap((topic) => topic.partitions.map(({ partitionIndex }) => cluster.findPartition(topic, partitionIndex)))
+    .filter((found) => typeof found !== 'number')
+  return { memberId, groupInstanceId, generation, version, transactional, partitions }
+}
 
 /** Answers for each partition. `group` is the error code if the request is refused as a whole. */
 export function storeCommits<T extends TopicRef & { partitions: PartitionCommit[] }>(
@@ -46,7 +60,7 @@ export function storeCommits<T extends TopicRef & { partitions: PartitionCommit[
 
 export const offsetCommit = service(OffsetCommit, (request, context) => {
   const { version } = context
-  const claim = { ...request, generation: request.generationIdOrMemberEpoch, version, transactional: false }
+  const claim = claimOf(request, context, false)
   const found = coordinated(context, request.groupId)
   let group = typeof found === 'number' ? found : found.checkCommit(claim) || found
   if (group === KafkaCode.GROUP_ID_NOT_FOUND && version < 9 && !context.fault) group = KafkaCode.ILLEGAL_GENERATION

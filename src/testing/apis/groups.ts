@@ -94,7 +94,11 @@ export const consumerGroupHeartbeat = service(ConsumerGroupHeartbeat, (request, 
     return heartbeatError(KafkaCode.INVALID_REQUEST, 'The group id or member id is empty')
   }
   if (request.memberEpoch !== 0 && !group.exists) return heartbeatError(KafkaCode.GROUP_ID_NOT_FOUND, 'No such group')
-  const consumer = group.adopt(ConsumerGroup, () => new ConsumerGroup(context.cluster.topics, group.config))
+  const { topics, settings } = context.cluster
+  const consumer = group.adopt(
+    ConsumerGroup,
+    () => new ConsumerGroup(topics, group.config, settings.strictMemberEpochs),
+  )
   if (!consumer) return heartbeatError(KafkaCode.GROUP_ID_NOT_FOUND, 'The group uses another protocol')
   return consumer.heartbeat(request, clientOf(context))
 })

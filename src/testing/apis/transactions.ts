@@ -13,7 +13,7 @@ import {
   type ProducerIdentity,
   type TransactionCoordinator,
 } from '../transaction-coordinator.ts'
-import { storeCommits } from './commits.ts'
+import { claimOf, storeCommits } from './commits.ts'
 import { type Context, coordinated, service } from './service.ts'
 
 /** Kafka's `transaction.max.timeout.ms`. */
@@ -114,8 +114,7 @@ export const endTxn = service(EndTxn, (request, context) => {
 export const txnOffsetCommit = service(TxnOffsetCommit, (request, context) => {
   const { version } = context
   const admit = (group: Group): Group | number => {
-    const claim = { ...request, generation: request.generationIdOrMemberEpoch, version, transactional: true }
-    const errorCode = enlist(context, request, group, 5) || group.checkCommit(claim)
+    const errorCode = enlist(context, request, group, 5) || group.checkCommit(claimOf(request, context, true))
     const isNew = errorCode === KafkaCode.STALE_MEMBER_EPOCH || errorCode === KafkaCode.GROUP_ID_NOT_FOUND
     return isNew && version < 6 ? KafkaCode.ILLEGAL_GENERATION : errorCode || group
   }

@@ -31,6 +31,8 @@ export interface ConsumerMember extends Client, Subscriber {
   assigned: Set<Partition>
   /** Taken from it, and given to nobody until it confirms that it has let go. */
   revoking: Set<Partition>
+  /** The member's epoch when it was given each partition. */
+  assignedAt: WeakMap<Partition, number>
   session?: NodeJS.Timeout
   revokeDeadline?: NodeJS.Timeout
 }
@@ -70,12 +72,14 @@ export class ConsumerGroup implements Membership {
   readonly members = new Set<ConsumerMember>()
   readonly #topics: ReadonlyMap<string, Topic>
   readonly #config: Config
+  readonly #strictEpochs: boolean
   /** Everything that the current target assignment was computed from. */
   #basis = ''
 
-  constructor(topics: ReadonlyMap<string, Topic>, config: Config) {
+  constructor(topics: ReadonlyMap<string, Topic>, config: Config, strictEpochs: boolean) {
     this.#topics = topics
     this.#config = config
+    this.#strictEpochs = strictEpochs
   }
 
   get empty(): boolean {
@@ -131,10 +135,17 @@ export class ConsumerGroup implements Membership {
     return epoch === member.epoch ? KafkaCode.NONE : KafkaCode.STALE_MEMBER_EPOCH
   }
 
-  checkCommit({ memberId, generation, version, transactional }: MemberClaim): number {
-    if (generation < 0 && (this.empty || (transactional && memberId === ''))) return KafkaCode.NONE
-    if (!transactional && version < 9 && this.#find(memberId)) return KafkaCode.UNSUPPORTED_VERSION
-    return this.checkEpoch(memberId, generation)
+  checkCommit({ memberId, generation: epoch, version, transactional, partitions }: MemberClaim): number {
+    if (epoch < 0 && (this.empty || (transactional && memberId === ''))) return KafkaCode.NONE
+    const member = this.#find(memberId)
+    if (member && !transactional && version < 9) return KafkaCode.UNSUPPORTED_VERSION
+    if (!member || epoch >= member.epoch || this.#strictEpochs) return this.checkEpoch(memberId, epoch)
+    // An older epoch is good for partitions that the member has held ever since (KIP-1251).
+    const { assigned, revoking, assignedAt } = member
+    const held = partitions.every(
+      (each) => (assigned.has(each) || revoking.has(each)) && assignedAt.get(each)! <= epoch,
+    )
+    return held ? KafkaCode.NONE : KafkaCode.STALE_MEMBER_EPOCH
   }
 
   subscribedTopics(): Set<string> {
@@ -197,6 +208,7 @@ export class ConsumerGroup implements Membership {
       target: new Set(),
       assigned: new Set(),
       revoking: new Set(),
+      assignedAt: new WeakMap(),
     }
     this.members.add(member)
     return member
@@ -262,7 +274,10 @@ export class ConsumerGroup implements Membership {
     if (member.epoch !== this.epoch) [member.previousEpoch, member.epoch] = [member.epoch, this.epoch]
     const held = new Set([...this.members].flatMap(({ assigned, revoking }) => [...assigned, ...revoking]))
     const free = [...member.target].filter((partition) => !held.has(partition))
-    for (const partition of free) member.assigned.add(partition)
+    for (const partition of free) {
+      member.assigned.add(partition)
+      member.assignedAt.set(partition, member.epoch)
+    }
     return free.length > 0
   }
 }

@@ -32,6 +32,8 @@ export interface MemberClaim {
   /** Of the request. */
   version: number
   transactional: boolean
+  /** What it commits for. */
+  partitions: readonly Partition[]
 }
 
 /** What the group protocols have in common. */

@@ -1,6 +1,5 @@
-import { invalidOption } from '../../errors.ts'
+import { fields, integer, oneOf } from '../../client/checks.ts'
 import { type ConsumerRecord, decodeBatches } from '../../protocol/records/index.ts'
-import { checkInteger, checkKeys } from '../settings.ts'
 import type { Topic } from './topic.ts'
 
 export interface ReadOptions {
@@ -12,14 +11,12 @@ export interface ReadOptions {
 
 /** Reads straight from the logs, in order of partition and offset. */
 export function readTopic({ name: topic, partitions }: Topic, options: ReadOptions): ConsumerRecord[] {
-  checkKeys(options, ['partition', 'isolation'])
-  const { partition: only, isolation = 'read_committed' } = options
-  if (isolation !== 'read_committed' && isolation !== 'read_uncommitted') {
-    throw invalidOption('isolation', `must be 'read_committed' or 'read_uncommitted'`)
-  }
-  const committed = isolation === 'read_committed'
-  const chosen =
-    only === undefined ? partitions : [partitions[checkInteger('partition', only, 0, partitions.length - 1)]!]
+  fields({ partition: integer(0, partitions.length - 1), isolation: oneOf('read_committed', 'read_uncommitted') })(
+    options,
+    '',
+  )
+  const committed = options.isolation !== 'read_uncommitted'
+  const chosen = options.partition === undefined ? partitions : [partitions[options.partition]!]
   const records: ConsumerRecord[] = []
   for (const { index: partition, log } of chosen) {
     for (const entry of log.entries(log.startOffset, log.visibleEnd(committed))) {

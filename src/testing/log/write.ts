@@ -1,7 +1,9 @@
+import { checkedElsewhere, fields, integer, oneOf } from '../../client/checks.ts'
 import { invalidOption, OdradekError } from '../../errors.ts'
 import { groupBy } from '../../partitions.ts'
 import { type BatchInput, type Compression, encodeBatch, type RecordInput } from '../../protocol/records/index.ts'
-import { checkInteger, checkKeys } from '../settings.ts'
+import { COMPRESSIONS } from '../../protocol/records/layout.ts'
+import { checkInteger } from '../settings.ts'
 import { type Ending, encodeMarker } from './entry.ts'
 import { partitionForKey } from './partitioner.ts'
 import type { Partition, Topic } from './topic.ts'
@@ -36,6 +38,11 @@ export interface Produced {
 const BATCH_BYTES = 16_384
 const RECORD_OVERHEAD_BYTES = 10
 
+const checkOptions = fields({ compression: oneOf(...COMPRESSIONS), batchRecords: integer(1) })
+const checkRecord = fields(
+  Object.fromEntries(['key', 'value', 'partition', 'timestamp', 'headers'].map((name) => [name, checkedElsewhere])),
+)
+
 function toBuffer(name: string, bytes: Bytes | undefined): Buffer | null {
   if (bytes === null || bytes === undefined) return null
   if (typeof bytes === 'string' || bytes instanceof Uint8Array) return Buffer.from(bytes)
@@ -47,7 +54,7 @@ function toBuffer(name: string, bytes: Bytes | undefined): Buffer | null {
 
 function prepare(topic: Topic, given: TestRecords[number]): RecordInput & { partition: number } {
   const record: TestRecord = typeof given === 'string' || given instanceof Uint8Array ? { value: given } : given
-  checkKeys(record, ['key', 'value', 'partition', 'timestamp', 'headers'])
+  checkRecord(record, '')
   const count = topic.partitions.length
   const key = toBuffer('key', record.key)
   const { headers = [], partition = key ? partitionForKey(key, count) : topic.roundRobin++ % count } = record
@@ -87,9 +94,8 @@ export function append(
   header: Omit<BatchInput, 'records'> = {},
 ): Produced[] {
   if (!Array.isArray(records)) throw invalidOption('records', 'must be an array, such as [{ key, value }]')
-  checkKeys(options, ['compression', 'batchRecords'])
+  checkOptions(options, '')
   const { compression, batchRecords = BATCH_BYTES } = options
-  checkInteger('batchRecords', batchRecords, 1, Number.MAX_SAFE_INTEGER)
   const prepared = records.map((record: TestRecords[number]) => ({ ...prepare(topic, record), offset: -1n }))
   for (const [partition, group] of groupBy(prepared, (record) => record.partition)) {
     for (const batch of batchesOf(group, batchRecords)) {
