@@ -1,5 +1,5 @@
-export { type GroupLagOptions, type GroupPartitionLag, groupLag } from './admin/lag.ts'
 export type { Logger } from './client/reporter.ts'
+export * from './admin/index.ts'
 export type { Brokers, OAuthToken, SaslOptions, SaslSession, SocketFactory } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
 export type {
@@ -27,6 +27,7 @@ export {
 export { header } from './processing/header.ts'
 export type { Delivery } from './processing/tracing.ts'
 export type { FailureOutcome, HandlerContext, Health, Retry, Topics } from './processing/types.ts'
+export * from './producer/index.ts'
 export type { Codecs, ConsumerRecord, Header } from './protocol/records/index.ts'
 export { ShareConsumer } from './share/share-consumer.ts'
 export type {

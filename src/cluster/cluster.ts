@@ -31,11 +31,12 @@ export class Cluster {
   /** Aborted by `close`. */
   readonly signal: AbortSignal
   readonly requestTimeoutMs: number
+  /** Whether the application makes the sockets. */
+  readonly customSockets: boolean
   /** @internal */
   readonly pool: Pool
   readonly #settings: Settings
   readonly #observer: ClusterObserver
-  readonly #patient: boolean
   readonly #closing = new AbortController()
   readonly #warnedAt = new Map<string, number>()
   #connecting: Promise<void> | undefined
@@ -47,9 +48,9 @@ export class Cluster {
     setMaxListeners(0, signal)
     this.signal = signal
     this.requestTimeoutMs = settings.requestTimeoutMs
+    this.customSockets = settings.socketFactory !== undefined
     this.#settings = settings
     this.#observer = observer
-    this.#patient = options.connectTimeoutMs !== undefined
     const warn = this.warn.bind(this)
     this.pool = new Pool(
       { settings, signal, request: observer.request?.bind(observer), trouble: this.#trouble.bind(this), warn },
@@ -65,10 +66,13 @@ export class Cluster {
     })
   }
 
-  /** Makes the first contact and loads the first metadata, once. */
+  /** Makes the first contact and loads the first metadata. After a failure, the next call tries again. */
   connect(): Promise<void> {
     if (this.signal.aborted) return Promise.reject(closedError())
-    this.#connecting ??= this.#bootstrap()
+    this.#connecting ??= this.#bootstrap().catch((error: unknown) => {
+      this.#connecting = undefined
+      throw error
+    })
     return this.#connecting
   }
 
@@ -102,7 +106,6 @@ export class Cluster {
     const { seed, answer } = await firstContact({
       settings: this.#settings,
       signal: this.signal,
-      patient: this.#patient,
       seeds: () => this.pool.seeds(),
       ask: (channel) => this.metadata.load(channel),
     })
@@ -115,11 +118,12 @@ export class Cluster {
   #trouble(error: OdradekError, target: Target | undefined, reached: boolean): void {
     // The first contact reports its failures in one error.
     if (!this.#connected) return
-    const { code, message, broker, cause } = error
-    const advertised = target && target.nodeId >= 0 && !reached && code !== 'AUTHENTICATION_FAILED'
+    const { code, message, broker, cause, kafkaCode } = error
+    const advertised =
+      target && target.nodeId >= 0 && !reached && code !== 'AUTHENTICATION_FAILED' && code !== 'INVALID_OPTION'
     const advice = advertised
       ? `. The cluster gave this address for broker ${target.nodeId}: if that broker is up, check its advertised.listeners`
       : ''
-    this.warn(new OdradekError(code, `${message}${advice}. Retrying`, { broker, cause, retriable: true }))
+    this.warn(new OdradekError(code, `${message}${advice}. Retrying`, { broker, cause, kafkaCode, retriable: true }))
   }
 }

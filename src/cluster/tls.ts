@@ -1,5 +1,6 @@
 import { isIP } from 'node:net'
 import type { ConnectionOptions } from 'node:tls'
+import { isThenable } from '../async.ts'
 import { invalidOption, messageOf } from '../errors.ts'
 
 const PEM_OPTIONS = ['ca', 'cert', 'key', 'crl'] as const
@@ -13,10 +14,45 @@ const KNOWN_OPTIONS = new Set<string>([
     secureOptions secureProtocol servername session sessionIdContext sessionTimeout sigalgs ticketKeys`.split(/\s+/),
 ])
 
+/** The contexts that hold nothing beyond the options that they were made from. */
+const ownContexts = new WeakSet<object>()
+
+/** `true`, or Node's TLS options. A function is called for each new connection, and so picks up renewed certificates. */
+export type TlsOption = boolean | ConnectionOptions | (() => ConnectionOptions)
+
 /** Checks the option, and gives the options for the connection to each host. */
 export function tlsOptionsByHost(option: unknown): (host: string) => ConnectionOptions {
+  if (typeof option !== 'function') return fixedOptions(option)
+  const current = (): ((host: string) => ConnectionOptions) => fixedOptions(callForOptions(option as () => unknown))
+  // A mistake shows at once. A later failure only fails one connection, as files are replaced one after the other.
+  current()
+  return (host) => current()(host)
+}
+
+/** The same options as plain data for another thread, or undefined if they hold a function or the user's own context. */
+export function portableTls({ secureContext, ...options }: ConnectionOptions): ConnectionOptions | undefined {
+  const plain = !Object.values(options).some((value) => typeof value === 'function')
+  return plain && secureContext && ownContexts.has(secureContext) ? options : undefined
+}
+
+function callForOptions(provide: () => unknown): object {
+  let options: unknown
+  try {
+    options = provide()
+  } catch (error) {
+    throw invalidOption('tls', `is a function that failed: ${messageOf(error)}`)
+  }
+  if (isThenable(options)) {
+    options.then(undefined, () => {})
+    throw invalidOption('tls', 'must not be an async function. Read the files with readFileSync')
+  }
+  if (typeof options === 'object' && options !== null) return options
+  throw invalidOption('tls', "is a function, and must return an object of Node's TLS options")
+}
+
+function fixedOptions(option: unknown): (host: string) => ConnectionOptions {
   if (option !== true && (typeof option !== 'object' || option === null || Array.isArray(option))) {
-    throw invalidOption('tls', "must be true, false or an object of Node's TLS options")
+    throw invalidOption('tls', "must be true, false or an object of Node's TLS options, or a function that returns one")
   }
   const given: ConnectionOptions = Object.fromEntries(Object.entries(option).filter(([, value]) => value !== undefined))
   for (const name of Object.keys(given)) {
@@ -79,7 +115,9 @@ function firstCertificate(text: string): object | undefined {
 
 function createContext(options: ConnectionOptions): ConnectionOptions['secureContext'] {
   try {
-    return process.getBuiltinModule('node:tls').createSecureContext(options)
+    const context = process.getBuiltinModule('node:tls').createSecureContext(options)
+    ownContexts.add(context)
+    return context
   } catch (error) {
     // Node's argument errors end with the value, which may be a passphrase.
     const reason = messageOf(error).replace(/\.? Received .*/, '')

@@ -1,4 +1,4 @@
-import { KafkaCode, type Metadata, type ResponseOf, ZERO_UUID } from '../protocol/index.ts'
+import { isRetriableCode, KafkaCode, type Metadata, type ResponseOf, ZERO_UUID } from '../protocol/index.ts'
 
 export interface PartitionInfo {
   partition: number
@@ -7,6 +7,8 @@ export interface PartitionInfo {
   /** -1 if unknown or not to be trusted. */
   leaderEpoch: number
   replicas: number[]
+  /** Sorted, so that a new order is no change. */
+  inSyncReplicas: number[]
   offlineReplicas: number[]
 }
 
@@ -34,16 +36,19 @@ const LASTING_ERRORS = new Set<number>([
 
 export function readTopic(topic: ReportedTopic, version: number): TopicInfo {
   const partitions = topic.partitions
-    .map(({ partitionIndex, leaderId, leaderEpoch, replicaNodes, offlineReplicas }) => ({
+    .map(({ partitionIndex, leaderId, leaderEpoch, replicaNodes, isrNodes, offlineReplicas }) => ({
       partition: partitionIndex,
       leader: leaderId,
       leaderEpoch: version >= RELIABLE_EPOCHS_SINCE ? leaderEpoch : -1,
       replicas: replicaNodes,
+      inSyncReplicas: isrNodes.toSorted((a, b) => a - b),
       offlineReplicas,
     }))
     .sort((a, b) => a.partition - b.partition)
   const whole = partitions.length > 0 && partitions.every(({ partition }, index) => partition === index)
-  const errorCode = topic.errorCode || (whole ? 0 : KafkaCode.LEADER_NOT_AVAILABLE)
+  const understood = LASTING_ERRORS.has(topic.errorCode) || isRetriableCode(topic.errorCode)
+  // Whatever else is wrong, the topic has no known leader for now, and is asked for again.
+  const errorCode = understood ? topic.errorCode : topic.errorCode || !whole ? KafkaCode.LEADER_NOT_AVAILABLE : 0
   const { name, topicId, isInternal } = topic
   return { name: name ?? '', id: topicId, internal: isInternal, errorCode, partitions: errorCode ? [] : partitions }
 }

@@ -1,14 +1,25 @@
 import type { Duplex } from 'node:stream'
+import { anObject, arrayOf, boolean, checkedElsewhere, fields, integer, must, oneOf } from '../client/checks.ts'
 import { invalidOption, messageOf, OdradekError, quote } from '../errors.ts'
 import { comparePartitions, type TopicPartition } from '../partitions.ts'
+import type { ConsumerRecord } from '../protocol/records/index.ts'
 import { type ApiName, services } from './apis/index.ts'
-import { Broker, refusedSocket } from './broker.ts'
-import { Dispatcher, type Interception, type Interceptor } from './dispatcher.ts'
-import type { GroupDescription } from './groups/membership.ts'
-import type { PartitionLog } from './log.ts'
-import { append, type BatchOptions, type Produced, type TestRecords, Transaction } from './producer.ts'
-import { checkInteger, checkKeys, MAX_PARTITIONS, resolveSettings, type Settings } from './settings.ts'
-import { ClusterState, type Commit, isTopicName, type Topic } from './state.ts'
+import type { Interceptor } from './call.ts'
+import { type Config, type ConfigValues, topicConfig } from './configs.ts'
+import { Dispatcher, type Interception } from './dispatcher.ts'
+import type { Commit } from './groups/commits.ts'
+import { type GroupDescription, topicPartitionsOf } from './groups/membership.ts'
+import { ShareGroup } from './groups/share.ts'
+import type { SharePartition, ShareRecordState } from './groups/share-partition.ts'
+import type { PartitionLog } from './log/partition-log.ts'
+import { type ReadOptions, readTopic } from './log/read.ts'
+import { isTopicName, type Partition, type Topic } from './log/topic.ts'
+import { append, type BatchOptions, type Produced, type TestRecords, Transaction } from './log/write.ts'
+import { Broker } from './network/broker.ts'
+import { refusedSocket } from './network/memory-sockets.ts'
+import { checkInteger, MAX_PARTITIONS, resolveSettings, type Settings } from './settings.ts'
+import { ClusterState } from './state.ts'
+import type { TransactionDescription } from './transaction-coordinator.ts'
 
 /** The highest version to offer, by API. -1 removes the API. */
 export type MaxVersions = Partial<Record<ApiName, number>>
@@ -33,6 +44,26 @@ export interface PartitionDescription {
 }
 
 export type CommittedOffset = TopicPartition & Commit
+
+export interface OffsetToCommit extends TopicPartition, Partial<Omit<Commit, 'offset'>> {
+  offset: bigint | number
+}
+
+export interface SharePartitionDescription extends TopicPartition {
+  /** Every record before it is acknowledged or archived. */
+  startOffset: bigint
+  /** Every record that the group has acquired so far, before the start offset too. */
+  records: ShareRecordState[]
+}
+
+const aString = must('a string', (value) => typeof value === 'string')
+
+function configure(config: Config, values: ConfigValues): Config {
+  anObject(values, 'config')
+  const problem = config.set(values)
+  if (problem) throw invalidOption('config', `is refused. ${problem}`)
+  return config
+}
 
 /** A Kafka cluster in this process. Only starting and stopping are asynchronous. */
 export class TestCluster {
@@ -79,11 +110,21 @@ export class TestCluster {
   }
 
   /** Leaders are dealt out in turn: partition 0 to broker 1, and so on. */
-  createTopic(name: string, options: { partitions?: number } = {}): void {
-    checkKeys(options, ['partitions'])
+  createTopic(name: string, options: { partitions?: number; config?: ConfigValues } = {}): void {
+    fields({ partitions: integer(1, MAX_PARTITIONS), config: anObject })(options, '')
     if (!isTopicName(name)) throw invalidOption('name', 'of a topic must be 1 to 249 letters, digits, ".", "_" or "-"')
     if (this.#state.topics.has(name)) throw new OdradekError('INVALID_STATE', `Topic ${quote(name)} already exists`)
-    this.#state.createTopic(name, checkInteger('partitions', options.partitions ?? 1, 1, MAX_PARTITIONS))
+    this.#state.createTopic(name, options.partitions ?? 1, configure(topicConfig(), options.config ?? {}))
+  }
+
+  /** Sets Kafka's topic configs, such as `max.message.bytes`. Others keep their values. */
+  configureTopic(name: string, config: ConfigValues): void {
+    configure(this.#topic(name).config, config)
+  }
+
+  /** Sets Kafka's group configs, such as `share.auto.offset.reset`. The group need not exist. */
+  configureGroup(groupId: string, config: ConfigValues): void {
+    configure(this.#state.group(groupId).config, config)
   }
 
   /** Its committed offsets go with it. */
@@ -113,15 +154,20 @@ export class TestCluster {
   /** Returns where each record went, in order. */
   produce(topic: string, records: TestRecords, { transaction: ending, ...options }: ProduceOptions = {}): Produced[] {
     if (ending === undefined) return append(this.#topic(topic), records, options)
-    if (ending !== 'commit' && ending !== 'abort') throw invalidOption('transaction', `must be 'commit' or 'abort'`)
+    oneOf('commit', 'abort')(ending, 'transaction')
     const transaction = this.beginTransaction()
     const produced = transaction.produce(topic, records, options)
     transaction[ending]()
     return produced
   }
 
+  /** The records that a consumer would get from the beginning, in order of partition and offset. */
+  read(topic: string, options: ReadOptions = {}): ConsumerRecord[] {
+    return readTopic(this.#topic(topic), options)
+  }
+
   beginTransaction(): Transaction {
-    return new Transaction(this.#state.nextProducerId++, (name) => this.#topic(name))
+    return new Transaction(this.#state.newProducerId(), (name) => this.#topic(name))
   }
 
   /**
@@ -146,15 +192,52 @@ export class TestCluster {
 
   /** Sorted by topic and partition. `offset` is the next one to read. */
   committed(groupId: string): CommittedOffset[] {
-    return Array.from(this.#state.groups.get(groupId)?.commits ?? [], ([{ topic, index }, commit]) => {
-      return { topic: topic.name, partition: index, ...commit }
-    }).sort(comparePartitions)
+    const commits = this.#state.findGroup(groupId)?.commits
+    return (commits?.partitions() ?? [])
+      .map((partition) => ({ topic: partition.topic.name, partition: partition.index, ...commits!.get(partition)! }))
+      .sort(comparePartitions)
+  }
+
+  /** Stores commits as a tool outside the group does, but even while the group has members. */
+  setCommitted(groupId: string, offsets: readonly OffsetToCommit[]): void {
+    const place = { topic: aString, partition: integer(0), offset: checkedElsewhere }
+    arrayOf(fields({ ...place, leaderEpoch: integer(-1, 2 ** 31 - 1), metadata: aString }))(offsets, 'offsets')
+    const checked = offsets.map((given): [Partition, Commit] => {
+      const { topic, partition, leaderEpoch = -1, metadata = '' } = given
+      const offset = BigInt(checkInteger('offset', Number(given.offset), -1, Number.MAX_SAFE_INTEGER))
+      return [this.#partition(topic, partition), { offset, leaderEpoch, metadata }]
+    })
+    const { commits } = this.#state.group(groupId)
+    for (const [partition, commit] of checked) commits.set(partition, commit)
+  }
+
+  /** Drops the commits that Kafka would drop once the retention time had passed, and returns their partitions. */
+  expireCommits(groupId: string): TopicPartition[] {
+    const expired = this.#state.group(groupId).expireCommits(Infinity)
+    return topicPartitionsOf(expired).sort(comparePartitions)
+  }
+
+  /** Forgets its commits and any members, as when a broker comes back empty. */
+  deleteGroup(groupId: string): void {
+    this.#state.group(groupId).delete()
   }
 
   describeGroup(groupId: string): GroupDescription & { coordinator: number } {
     const { coordinator, membership } = this.#state.group(groupId)
     const unused: GroupDescription = { protocol: 'classic', state: 'Empty', generation: 0, assignor: null, members: [] }
     return { ...(membership?.describe() ?? unused), coordinator }
+  }
+
+  /** The state of a share group's records, in each partition that it has fetched from. */
+  describeSharePartitions(groupId: string): SharePartitionDescription[] {
+    return this.#sharePartitions(groupId)
+      .map(([{ topic, index }, shared]) => ({ topic: topic.name, partition: index, ...shared.describe() }))
+      .sort(comparePartitions)
+  }
+
+  /** Ends a share group's acquisition locks, or one member's, as if their time had run out. */
+  expireLocks(groupId: string, memberId?: string): void {
+    for (const [, shared] of this.#sharePartitions(groupId)) shared.release(memberId)
   }
 
   /** Throws a member out, as if its session had expired. */
@@ -164,6 +247,21 @@ export class TestCluster {
     throw new OdradekError('INVALID_STATE', message)
   }
 
+  /** What the coordinator knows of a client's transactional id. */
+  describeTransaction(transactionalId: string): TransactionDescription {
+    return this.#state.transactionCoordinator(transactionalId).describe()
+  }
+
+  /** Aborts a client's open transaction, as if it had timed out. False if none is open. */
+  expireTransaction(transactionalId: string): boolean {
+    return this.#state.transactionCoordinator(transactionalId).abort()
+  }
+
+  /** Forgets the sequences and transactional ids of producers with no open transaction, as Kafka does after days. */
+  expireProducers(): void {
+    this.#state.expireProducers()
+  }
+
   /** To `nodeId` (-1 for no leader), or else to the next running broker. Returns the new leader. */
   moveLeader(topic: string, partition: number, nodeId?: number): number {
     const log = this.#log(topic, partition)
@@ -171,17 +269,34 @@ export class TestCluster {
     return log.leader
   }
 
+  /** A follower that is out of sync leaves the ISR and copies no more records, but still answers fetches. */
+  setInSync(topic: string, partition: number, nodeId: number, inSync: boolean): void {
+    const log = this.#log(topic, partition)
+    boolean(inSync, 'inSync')
+    if (this.#broker(nodeId).nodeId === log.leader && !inSync) {
+      throw new OdradekError('INVALID_STATE', `Broker ${nodeId} leads the partition: call moveLeader() first`)
+    }
+    log.setInSync(nodeId, inSync)
+  }
+
   /** To `nodeId` (-1 for none), or else to the next running broker. Returns the new coordinator. */
   moveCoordinator(groupId: string, nodeId?: number): number {
     const group = this.#state.group(groupId)
-    this.#state.moveCoordinator(group, this.#destination(group.coordinator, nodeId))
+    group.moveCoordinator(this.#destination(group.coordinator, nodeId))
     return group.coordinator
+  }
+
+  /** As `moveCoordinator`. An open transaction stays open. */
+  moveTransactionCoordinator(transactionalId: string, nodeId?: number): number {
+    const coordinator = this.#state.transactionCoordinator(transactionalId)
+    coordinator.nodeId = this.#destination(coordinator.nodeId, nodeId)
+    return coordinator.nodeId
   }
 
   /** Its partitions and groups pass to the next running broker. With `failover: false` they wait for a broker to start. */
   stopBroker(nodeId: number, options: { failover?: boolean } = {}): Promise<void> {
     return this.#inTurn(async () => {
-      checkKeys(options, ['failover'])
+      fields({ failover: boolean })(options, '')
       const stopped = this.#broker(nodeId).stop()
       this.#state.transfer(nodeId, options.failover === false ? -1 : this.#state.successorOf(nodeId))
       await stopped
@@ -191,7 +306,7 @@ export class TestCluster {
   /** It takes over every partition and group that has no broker. */
   startBroker(nodeId: number, options: { newPort?: boolean } = {}): Promise<void> {
     return this.#inTurn(async () => {
-      checkKeys(options, ['newPort'])
+      fields({ newPort: boolean })(options, '')
       const broker = this.#broker(nodeId)
       if (this.#closed) throw new OdradekError('CLOSED', 'The test cluster is closed')
       if (broker.running) return
@@ -202,7 +317,7 @@ export class TestCluster {
 
   /** All of them, or those to one broker or from one client. */
   dropConnections(only: { nodeId?: number; clientId?: string } = {}): void {
-    checkKeys(only, ['nodeId', 'clientId'])
+    fields({ nodeId: integer(1), clientId: aString })(only, '')
     for (const { connections } of only.nodeId === undefined ? this.#state.brokers : [this.#broker(only.nodeId)]) {
       for (const connection of connections) {
         if (only.clientId === undefined || only.clientId === connection.clientId) connection.sever()
@@ -216,19 +331,17 @@ export class TestCluster {
 
   /** Replaces earlier caps. Clients find out when they next connect. */
   capVersions(maxVersions: MaxVersions): void {
-    checkKeys(maxVersions, Object.keys(services))
-    for (const [name, version] of Object.entries(maxVersions)) checkInteger(name, version, -1, 32_767)
+    fields(Object.fromEntries(Object.keys(services).map((name) => [name, integer(-1, 32_767)])))(maxVersions, '')
     this.#state.maxVersions = { ...maxVersions }
   }
 
   /** Passes each request of an API (`'*'` for all) to `handler`, or only the next `times`. Returns a function that ends it. */
   intercept<N extends ApiName>(api: N | '*', handler: Interceptor<N>, options: { times?: number } = {}): () => void {
-    checkKeys(options, ['times'])
+    fields({ times: integer(1) })(options, '')
     if (api !== '*' && !Object.hasOwn(services, api)) {
       throw invalidOption('api', `must be '*' or one of: ${Object.keys(services).join(', ')}`)
     }
-    const timesLeft = checkInteger('times', options.times ?? Number.MAX_SAFE_INTEGER, 1, Number.MAX_SAFE_INTEGER)
-    const interception = { api, handler, timesLeft } as unknown as Interception
+    const interception = { api, handler, timesLeft: options.times ?? Infinity } as unknown as Interception
     this.#dispatcher.interceptions.add(interception)
     return () => void this.#dispatcher.interceptions.delete(interception)
   }
@@ -238,8 +351,7 @@ export class TestCluster {
     return this.#inTurn(async () => {
       this.#closed = true
       const stopped = this.#state.brokers.map((broker) => broker.stop())
-      for (const { membership } of this.#state.groups.values()) membership?.close()
-      this.#state.changed()
+      this.#state.close()
       await Promise.all(stopped)
       for (const cause of this.#dispatcher.failures.splice(0)) {
         throw new OdradekError('HOOK_FAILED', `The test cluster could not answer a request: ${messageOf(cause)}`, {
@@ -266,8 +378,17 @@ export class TestCluster {
   }
 
   #log(topic: string, partition: number): PartitionLog {
+    return this.#partition(topic, partition).log
+  }
+
+  #partition(topic: string, partition: number): Partition {
     const { partitions } = this.#topic(topic)
-    return partitions[checkInteger('partition', partition, 0, partitions.length - 1)]!.log
+    return partitions[checkInteger('partition', partition, 0, partitions.length - 1)]!
+  }
+
+  #sharePartitions(groupId: string): [Partition, SharePartition][] {
+    const membership = this.#state.findGroup(groupId)?.membership
+    return membership instanceof ShareGroup ? membership.partitions : []
   }
 
   #broker(nodeId: number): Broker {

@@ -1,7 +1,7 @@
 import { createServer, type Socket } from 'node:net'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import type { SaslOptions } from '../../src/cluster/index.ts'
-import { Heartbeat, SaslAuthenticate, SaslHandshake } from '../../src/protocol/index.ts'
+import { encodeResponse, Heartbeat, SaslAuthenticate, SaslHandshake } from '../../src/protocol/index.ts'
 import { waitFor } from '../support/index.ts'
 import { allVersions, failureOf, heartbeat, listen, observed, revealed, saslAnswer, scripted } from './helpers.ts'
 
@@ -171,6 +171,43 @@ describe('re-authentication', () => {
     expect(sockets.size).toBe(1)
   })
 
+  async function pipelined() {
+    const calls: unknown[] = []
+    const held: { answer(): void; socket: Socket }[] = []
+    const handler = scripted(({ api, version, correlationId, body }, socket) => {
+      calls.push(body.generationId ?? api.name)
+      if (api === SaslAuthenticate) return lasting()
+      if (api !== Heartbeat) return
+      const bytes = encodeResponse(Heartbeat, version, correlationId, { errorCode: 0 })
+      held.push({ socket, answer: () => socket.write(bytes) })
+      return 'silent'
+    })
+    const { cluster } = observed({ brokers: await listen(createServer(handler)), sasl: plain })
+    await cluster.connect()
+    const send = (generationId: number) => cluster.channel(0, 'produce').send(Heartbeat, { ...heartbeat, generationId })
+    const sent = [send(1), send(2), send(3)]
+    await waitFor(() => held.length === 3)
+    skipTime(0.9 * HOUR)
+    sent.push(send(4), send(5))
+    return { calls, held, sent }
+  }
+
+  test('the produce lane keeps several requests in flight, in order, on both sides of a renewal', async () => {
+    const { calls, held, sent } = await pipelined()
+    for (const { answer } of held.splice(0)) answer()
+    await waitFor(() => held.length === 2)
+    for (const { answer } of held) answer()
+    await Promise.all(sent)
+    expect(calls.slice(-7)).toEqual([1, 2, 3, 'SaslHandshake', 'SaslAuthenticate', 4, 5])
+  })
+
+  test('the produce lane lets no waiting request overtake a lost one', async () => {
+    const { calls, held, sent } = await pipelined()
+    held[0]?.socket.destroy()
+    for (const error of await Promise.all(sent.map(failureOf))) expect(error.retriable).toBe(true)
+    expect(calls.at(-1)).toBe(3)
+  })
+
   test('a refused renewal moves to a new connection unnoticed', async () => {
     const used = new Set<Socket>()
     const { cluster, sockets, warnings } = await setUp(plain, (_, socket) => {
@@ -184,14 +221,42 @@ describe('re-authentication', () => {
     expect([sockets.size, warnings]).toEqual([2, []])
   })
 
-  test('credentials that a new connection cannot use either are fatal', async () => {
+  test('credentials that have worked are asked for again, with warnings, until a refusal passes', async () => {
+    let count = 0
+    const { cluster, fatals, warnings } = await setUp({ ...plain, password: () => `p${++count}` }, (message) => {
+      return /p[2-5]$/.test(message) ? saslAnswer('', { errorCode: 58, errorMessage: 'Too many connects' }) : lasting()
+    })
+    await cluster.connect()
+    skipTime(HOUR)
+    await cluster.metadata.refresh()
+    expect(fatals).toEqual([])
+    expect(warnings).toMatchObject([
+      { code: 'AUTHENTICATION_FAILED', message: expect.stringMatching(/Too many connects.*Retrying/) },
+    ])
+  })
+
+  test('credentials that stay refused for a minute are fatal', async () => {
     let revoked = false
-    const { cluster, fatals } = await setUp(plain, () => (revoked ? saslAnswer('', { errorCode: 58 }) : lasting()))
+    const { cluster } = await setUp(plain, () => (revoked ? saslAnswer('', { errorCode: 58 }) : lasting()))
     await cluster.connect()
     revoked = true
-    skipTime(HOUR)
-    cluster.metadata.requestRefresh()
-    expect(await waitFor(() => fatals[0])).toMatchObject({ code: 'AUTHENTICATION_FAILED', retriable: false })
+    const refusalAfter = (ms: number) => {
+      skipTime(ms)
+      return failureOf(cluster.channel(0, 'fetch').send(Heartbeat, heartbeat))
+    }
+    // The first refusal is long past when the others begin.
+    for (const ms of [0, HOUR, 20_000, 20_000]) expect(await refusalAfter(ms)).toMatchObject({ retriable: true })
+    expect(await refusalAfter(20_000)).toMatchObject({ code: 'AUTHENTICATION_FAILED', retriable: false })
+  })
+
+  test('logins to one broker take turns', async () => {
+    const { cluster, calls } = await setUp(plain)
+    await cluster.connect()
+    calls.length = 0
+    const lanes = ['fetch', 'admin', 'produce'] as const
+    await Promise.all(lanes.map((lane) => cluster.channel(0, lane).send(Heartbeat, heartbeat)))
+    const steps = calls.filter((call) => call === 'PLAIN' || call === 'SaslAuthenticate')
+    expect(steps).toEqual(lanes.flatMap(() => ['PLAIN', 'SaslAuthenticate']))
   })
 
   test('an outage of the token service is ridden out', async () => {

@@ -1,4 +1,4 @@
-import type { Partition, Topic } from '../state.ts'
+import type { Partition, Topic } from '../log/topic.ts'
 
 export interface Subscriber {
   topics: readonly Topic[]
@@ -38,6 +38,18 @@ function uniform(members: readonly Subscriber[]): void {
       lightest.target.add(partition)
       owners.set(partition, lightest)
       moved = true
+    }
+  }
+}
+
+/** For share groups: every partition gets a member, and every member a partition of each of its topics. */
+export function shareOut(members: readonly Subscriber[]): void {
+  for (const member of members) member.target = new Set()
+  for (const topic of new Set(members.flatMap(({ topics }) => topics))) {
+    const takers = members.filter(({ topics }) => topics.includes(topic))
+    const { partitions } = topic
+    for (let turn = 0; turn < Math.max(takers.length, partitions.length); turn++) {
+      takers[turn % takers.length]!.target.add(partitions[turn % partitions.length]!)
     }
   }
 }

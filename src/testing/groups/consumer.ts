@@ -1,12 +1,19 @@
-import { groupBy } from '../../partitions.ts'
-import { type ConsumerGroupHeartbeat, KafkaCode, type RequestOf, type ResponseInput } from '../../protocol/index.ts'
+import { type ConsumerGroupHeartbeat, KafkaCode, type RequestOf } from '../../protocol/index.ts'
+import type { Config } from '../configs.ts'
 import { randomId } from '../ids.ts'
-import type { ClusterState, Partition } from '../state.ts'
+import { nestPartitions, type Partition, type Topic } from '../log/topic.ts'
 import { type Subscriber, serverAssignors } from './assign.ts'
-import type { Client, GroupDescription, MemberClaim, Membership } from './membership.ts'
+import {
+  type Client,
+  type GroupDescription,
+  type HeartbeatResponse,
+  heartbeatError,
+  type MemberClaim,
+  type Membership,
+  topicPartitionsOf,
+} from './membership.ts'
 
 type Request = RequestOf<typeof ConsumerGroupHeartbeat>
-type Response = ResponseInput<typeof ConsumerGroupHeartbeat>
 
 /** The epoch with which a static member leaves, meaning to come back. */
 const AWAY = -2
@@ -24,28 +31,17 @@ export interface ConsumerMember extends Client, Subscriber {
   assigned: Set<Partition>
   /** Taken from it, and given to nobody until it confirms that it has let go. */
   revoking: Set<Partition>
+  /** The member's epoch when it was given each partition. */
+  assignedAt: WeakMap<Partition, number>
   session?: NodeJS.Timeout
   revokeDeadline?: NodeJS.Timeout
-}
-
-export function heartbeatError(errorCode: number, errorMessage: string | null = null): Response {
-  return { throttleTimeMs: 0, errorCode, errorMessage, memberEpoch: 0, heartbeatIntervalMs: 0 }
-}
-
-export function nestPartitions(
-  partitions: Iterable<Partition>,
-): { topicId: string; topicName: string; partitions: number[] }[] {
-  return Array.from(
-    groupBy(partitions, ({ topic }) => topic),
-    ([{ id, name }, group]) => ({ topicId: id, topicName: name, partitions: group.map(({ index }) => index) }),
-  )
 }
 
 function wholeName(regex: string): RegExp {
   return new RegExp(`^(?:${regex})$`)
 }
 
-function refuse(request: Request): Response | undefined {
+function refuse(request: Request): HeartbeatResponse | undefined {
   const { memberEpoch, serverAssignor, subscribedTopicRegex } = request
   const subscribes = request.subscribedTopicNames !== null || subscribedTopicRegex !== null
   if (memberEpoch === 0 && (request.rebalanceTimeoutMs < 0 || request.topicPartitions?.length !== 0 || !subscribes)) {
@@ -70,14 +66,20 @@ function refuse(request: Request): Response | undefined {
 
 /** The coordinator's side of KIP-848. */
 export class ConsumerGroup implements Membership {
+  readonly protocol = 'consumer'
+  readonly protocolType = 'consumer'
   epoch = 0
   readonly members = new Set<ConsumerMember>()
-  readonly #cluster: ClusterState
+  readonly #topics: ReadonlyMap<string, Topic>
+  readonly #config: Config
+  readonly #strictEpochs: boolean
   /** Everything that the current target assignment was computed from. */
   #basis = ''
 
-  constructor(cluster: ClusterState) {
-    this.#cluster = cluster
+  constructor(topics: ReadonlyMap<string, Topic>, config: Config, strictEpochs: boolean) {
+    this.#topics = topics
+    this.#config = config
+    this.#strictEpochs = strictEpochs
   }
 
   get empty(): boolean {
@@ -95,7 +97,7 @@ export class ConsumerGroup implements Membership {
     return [...this.members].every(settled) ? 'Stable' : 'Reconciling'
   }
 
-  heartbeat(request: Request, client: Client): Response {
+  heartbeat(request: Request, client: Client): HeartbeatResponse {
     const refusal = refuse(request)
     if (refusal) return refusal
     const member = request.memberEpoch === 0 ? this.#admit(request, client) : this.#identify(request)
@@ -121,7 +123,7 @@ export class ConsumerGroup implements Membership {
     return {
       ...accepted,
       memberEpoch: member.epoch,
-      heartbeatIntervalMs: this.#cluster.settings.consumerHeartbeatIntervalMs,
+      heartbeatIntervalMs: this.#config.number('consumer.heartbeat.interval.ms'),
       assignment: changed || full ? { topicPartitions: nestPartitions(member.assigned) } : null,
     }
   }
@@ -133,9 +135,23 @@ export class ConsumerGroup implements Membership {
     return epoch === member.epoch ? KafkaCode.NONE : KafkaCode.STALE_MEMBER_EPOCH
   }
 
-  checkCommit({ memberId, generationIdOrMemberEpoch: epoch }: MemberClaim, version: number): number {
-    if (epoch < 0 && this.empty) return KafkaCode.NONE
-    return version < 9 && this.#find(memberId) ? KafkaCode.UNSUPPORTED_VERSION : this.checkEpoch(memberId, epoch)
+  checkCommit({ memberId, generation: epoch, version, transactional, partitions }: MemberClaim): number {
+    if (epoch < 0 && (this.empty || (transactional && memberId === ''))) return KafkaCode.NONE
+    const member = this.#find(memberId)
+    if (member && !transactional && version < 9) return KafkaCode.UNSUPPORTED_VERSION
+    if (!member || epoch >= member.epoch || this.#strictEpochs) return this.checkEpoch(memberId, epoch)
+    // An older epoch is good for partitions that the member has held ever since (KIP-1251).
+    const { assigned, revoking, assignedAt } = member
+    const held = partitions.every(
+      (each) => (assigned.has(each) || revoking.has(each)) && assignedAt.get(each)! <= epoch,
+    )
+    return held ? KafkaCode.NONE : KafkaCode.STALE_MEMBER_EPOCH
+  }
+
+  subscribedTopics(): Set<string> {
+    return new Set(
+      [...this.members].flatMap(({ topicNames, topics }) => [...topicNames, ...topics.map(({ name }) => name)]),
+    )
   }
 
   expire(memberId: string): boolean {
@@ -157,9 +173,9 @@ export class ConsumerGroup implements Membership {
       memberId: id,
       instanceId,
       clientId,
-      assignment: Array.from(assigned, ({ topic, index }) => ({ topic: topic.name, partition: index })),
+      assignment: topicPartitionsOf(assigned),
     }))
-    return { protocol: 'consumer', state: this.state, generation: this.epoch, assignor: this.assignor, members }
+    return { protocol: this.protocol, state: this.state, generation: this.epoch, assignor: this.assignor, members }
   }
 
   close(): void {
@@ -192,6 +208,7 @@ export class ConsumerGroup implements Membership {
       target: new Set(),
       assigned: new Set(),
       revoking: new Set(),
+      assignedAt: new WeakMap(),
     }
     this.members.add(member)
     return member
@@ -211,7 +228,7 @@ export class ConsumerGroup implements Membership {
 
   #renew(member: ConsumerMember): void {
     clearTimeout(member.session)
-    member.session = setTimeout(() => this.expire(member.id), this.#cluster.settings.consumerSessionTimeoutMs)
+    member.session = setTimeout(() => this.expire(member.id), this.#config.number('consumer.session.timeout.ms'))
   }
 
   #revoked(member: ConsumerMember): void {
@@ -224,7 +241,7 @@ export class ConsumerGroup implements Membership {
     const members = [...this.members]
     for (const member of members) {
       const pattern = member.regex ? wholeName(member.regex) : undefined
-      member.topics = [...this.#cluster.topics.values()].filter(
+      member.topics = [...this.#topics.values()].filter(
         ({ name }) => member.topicNames.includes(name) || pattern?.test(name),
       )
     }
@@ -257,7 +274,10 @@ export class ConsumerGroup implements Membership {
     if (member.epoch !== this.epoch) [member.previousEpoch, member.epoch] = [member.epoch, this.epoch]
     const held = new Set([...this.members].flatMap(({ assigned, revoking }) => [...assigned, ...revoking]))
     const free = [...member.target].filter((partition) => !held.has(partition))
-    for (const partition of free) member.assigned.add(partition)
+    for (const partition of free) {
+      member.assigned.add(partition)
+      member.assignedAt.set(partition, member.epoch)
+    }
     return free.length > 0
   }
 }

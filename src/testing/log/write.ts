@@ -1,11 +1,14 @@
-import { invalidOption, OdradekError } from '../errors.ts'
-import { groupBy } from '../partitions.ts'
-import { type BatchInput, encodeBatch, type RecordInput } from '../protocol/records/index.ts'
+import { checkedElsewhere, fields, integer, oneOf } from '../../client/checks.ts'
+import { invalidOption, OdradekError } from '../../errors.ts'
+import { groupBy } from '../../partitions.ts'
+import { type BatchInput, type Compression, encodeBatch, type RecordInput } from '../../protocol/records/index.ts'
+import { COMPRESSIONS } from '../../protocol/records/layout.ts'
+import { checkInteger } from '../settings.ts'
+import { type Ending, encodeMarker } from './entry.ts'
 import { partitionForKey } from './partitioner.ts'
-import { checkInteger, checkKeys } from './settings.ts'
-import type { Partition, Topic } from './state.ts'
+import type { Partition, Topic } from './topic.ts'
 
-type Bytes = string | Uint8Array | null
+export type Bytes = string | Uint8Array | null
 
 export interface TestRecord {
   key?: Bytes
@@ -21,7 +24,7 @@ export interface TestRecord {
 export type TestRecords = readonly (TestRecord | string | Uint8Array)[]
 
 export interface BatchOptions {
-  compression?: 'none' | 'gzip' | 'zstd'
+  compression?: Compression
   /** The most records in one batch. A batch also ends at 16 KiB. */
   batchRecords?: number
 }
@@ -35,6 +38,11 @@ export interface Produced {
 const BATCH_BYTES = 16_384
 const RECORD_OVERHEAD_BYTES = 10
 
+const checkOptions = fields({ compression: oneOf(...COMPRESSIONS), batchRecords: integer(1) })
+const checkRecord = fields(
+  Object.fromEntries(['key', 'value', 'partition', 'timestamp', 'headers'].map((name) => [name, checkedElsewhere])),
+)
+
 function toBuffer(name: string, bytes: Bytes | undefined): Buffer | null {
   if (bytes === null || bytes === undefined) return null
   if (typeof bytes === 'string' || bytes instanceof Uint8Array) return Buffer.from(bytes)
@@ -46,7 +54,7 @@ function toBuffer(name: string, bytes: Bytes | undefined): Buffer | null {
 
 function prepare(topic: Topic, given: TestRecords[number]): RecordInput & { partition: number } {
   const record: TestRecord = typeof given === 'string' || given instanceof Uint8Array ? { value: given } : given
-  checkKeys(record, ['key', 'value', 'partition', 'timestamp', 'headers'])
+  checkRecord(record, '')
   const count = topic.partitions.length
   const key = toBuffer('key', record.key)
   const { headers = [], partition = key ? partitionForKey(key, count) : topic.roundRobin++ % count } = record
@@ -86,9 +94,8 @@ export function append(
   header: Omit<BatchInput, 'records'> = {},
 ): Produced[] {
   if (!Array.isArray(records)) throw invalidOption('records', 'must be an array, such as [{ key, value }]')
-  checkKeys(options, ['compression', 'batchRecords'])
+  checkOptions(options, '')
   const { compression, batchRecords = BATCH_BYTES } = options
-  checkInteger('batchRecords', batchRecords, 1, Number.MAX_SAFE_INTEGER)
   const prepared = records.map((record: TestRecords[number]) => ({ ...prepare(topic, record), offset: -1n }))
   for (const [partition, group] of groupBy(prepared, (record) => record.partition)) {
     for (const batch of batchesOf(group, batchRecords)) {
@@ -101,38 +108,38 @@ export function append(
 
 /** Until it ends, its first record in each partition holds back `read_committed` consumers. */
 export class Transaction {
-  readonly #header: Omit<BatchInput, 'records'>
+  readonly #producerId: bigint
   readonly #topicNamed: (name: string) => Topic
   readonly #touched = new Set<Partition>()
   #ended = false
 
   /** @internal */
   constructor(producerId: bigint, topicNamed: (name: string) => Topic) {
-    this.#header = { producerId, producerEpoch: 0, transactional: true }
+    this.#producerId = producerId
     this.#topicNamed = topicNamed
   }
 
   produce(topic: string, records: TestRecords, options: BatchOptions = {}): Produced[] {
     this.#checkOpen()
     const target = this.#topicNamed(topic)
-    const produced = append(target, records, options, this.#header)
+    const header = { producerId: this.#producerId, producerEpoch: 0, transactional: true }
+    const produced = append(target, records, options, header)
     for (const { partition } of produced) this.#touched.add(target.partitions[partition]!)
     return produced
   }
 
   commit(): void {
-    this.#end(1)
+    this.#end('commit')
   }
 
   abort(): void {
-    this.#end(0)
+    this.#end('abort')
   }
 
-  #end(markerType: number): void {
+  #end(ending: Ending): void {
     this.#checkOpen()
     this.#ended = true
-    const marker = { key: Buffer.from([0, 0, 0, markerType]), value: Buffer.alloc(6) }
-    for (const { log } of this.#touched) log.append(encodeBatch({ ...this.#header, control: true, records: [marker] }))
+    for (const { log } of this.#touched) log.append(encodeMarker(this.#producerId, 0, ending))
   }
 
   #checkOpen(): void {
