@@ -272,6 +272,8 @@ export class GroupOffsets {
     })
     const response = await this.#coordinator.send(OffsetFetch, body, { maxVersion: LAST_VERSION_BY_NAME })
     const group = response.groups[0] ?? response
+    // Kafka answers for an unknown group that it has no commits. Some other brokers say it so.
+    if (group.errorCode === KafkaCode.GROUP_ID_NOT_FOUND) return []
     const what = `Cannot read the offsets of group ${quote(groupId)}`
     check(this.#coordinator, group.errorCode, what)
 

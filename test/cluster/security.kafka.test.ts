@@ -1,10 +1,15 @@
+import { writeFileSync } from 'node:fs'
+import { createServer as createHttpServer } from 'node:http'
 import { connect, createServer } from 'node:net'
-import { createServer as createTlsServer } from 'node:tls'
+import { join } from 'node:path'
+import { text } from 'node:stream/consumers'
+import { connect as connectTls, createServer as createTlsServer, type TLSSocket } from 'node:tls'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import type { ClusterOptions } from '../../src/cluster/index.ts'
 import { Consumer } from '../../src/index.ts'
+import { FENCED, read } from '../docs/pages.ts'
 import { describeJvm, unique, waitFor } from '../support/index.ts'
-import type { LocalKafka } from '../support/kafka/index.ts'
+import { type LocalKafka, temporaryFolder } from '../support/kafka/index.ts'
 import { failureOf, listen, revealed } from './helpers.ts'
 import { certificates, mechanisms, PASSWORD, SCRAM_PASSWORD, startSecuredKafka, unsignedToken } from './secured.ts'
 
@@ -12,6 +17,17 @@ const { ca, client, elsewhere, stranger } = certificates
 const trust = { ca: ca.cert }
 /** Passwords, private keys, and the header of a token. */
 const SECRETS = /hunter2|PRIVATE KEY|eyJhbGci/
+
+const scratch = temporaryFolder()
+afterAll(() => scratch.remove())
+
+/** A function from the manual. */
+async function recipe(name: string) {
+  const blocks = Array.from(read('docs/security.md').matchAll(FENCED), ([, , code = '']) => code)
+  const file = join(scratch.path, `${name}.ts`)
+  writeFileSync(file, blocks.find((code) => new RegExp(`export \\w+ ${name}\\b`).test(code))!)
+  return (await import(file))[name]
+}
 
 describeJvm('security', () => {
   let kafka: LocalKafka
@@ -115,6 +131,87 @@ describeJvm('security', () => {
     }
     await failed
   }, 120_000)
+
+  /** Reads a new topic. `roundTrip` writes a record and waits for it. */
+  async function following(options: Parameters<typeof reader>[0]) {
+    const topic = unique('secure')
+    await kafka.createTopic(topic)
+    const seen = reader({ ...options, topics: [topic] })
+    let received = 0
+    const running = seen.consumer.run({ eachRecord: () => void received++ })
+    async function roundTrip() {
+      const [{ offset }] = await kafka.produce(topic, [{ value: 'x' }])
+      await Promise.race([running, waitFor(() => received > offset)])
+    }
+    await roundTrip()
+    return { ...seen, topic, roundTrip }
+  }
+
+  test('a password that is refused for a while costs warnings, and nothing else', async () => {
+    let password = PASSWORD
+    const sasl = { mechanism: 'PLAIN', username: 'alice', password: () => password } as const
+    const { consumer, count, roundTrip, expectNoSecret } = await following({ brokers: at('SASL'), sasl })
+    const codes: string[] = []
+    consumer.on('warning', ({ code }) => codes.push(code))
+    password = 'hunter2-stale'
+    await waitFor(() => codes.includes('AUTHENTICATION_FAILED') || count('close'))
+    password = PASSWORD
+    await roundTrip()
+    expect([count('assigned'), count('lost'), count('close')]).toEqual([1, 0, 0])
+    expectNoSecret()
+  })
+
+  test("the manual's OAuth recipe logs in, and asks for a token once while it lasts", async () => {
+    const forms: object[] = []
+    const provider = createHttpServer(async (request, response) => {
+      forms.push(Object.fromEntries(new URLSearchParams(await text(request))))
+      response.setHeader('connection', 'close')
+      response.end(JSON.stringify({ access_token: unsignedToken('alice'), token_type: 'Bearer', expires_in: 3600 }))
+    })
+    const form = { client_id: 'billing', client_secret: 'hunter2 &=+' }
+    const token = (await recipe('clientCredentials'))(`http://${await listen(provider)}/token`, form)
+    await following({ brokers: at('SASLTLS'), tls: trust, sasl: { mechanism: 'OAUTHBEARER', token } })
+    expect(forms).toEqual([{ grant_type: 'client_credentials', ...form }])
+  })
+
+  test("the manual's certificate recipe goes on through a renewal that is half done when connections drop", async () => {
+    const put = (name: string, pem: string) => writeFileSync(join(scratch.path, name), pem)
+    put('ca.crt', ca.cert)
+    put('tls.crt', client.cert)
+    put('tls.key', client.key)
+    const fromFiles = await recipe('tls')
+    const sockets: TLSSocket[] = []
+    const { count, roundTrip } = await following({
+      brokers: at('MTLS'),
+      tls: () => fromFiles(scratch.path),
+      socketFactory: ({ tls, ...address }) => sockets[sockets.push(connectTls({ ...tls, ...address })) - 1],
+    })
+    put('tls.crt', elsewhere.cert)
+    for (const socket of sockets.splice(0)) socket.destroy()
+    await waitFor(() => count('warning'))
+    put('tls.key', elsewhere.key)
+    await roundTrip()
+    const names = sockets.flatMap((socket) => socket.getCertificate()?.subject?.CN ?? [])
+    expect([...new Set(names), count('lost')]).toEqual(['elsewhere', 0])
+  })
+
+  test('a KIP-848 member joins beside one whose topic it may not describe', async () => {
+    const group = {
+      groupId: unique('mixed'),
+      groupProtocol: 'consumer',
+      from: 'latest',
+      heartbeatIntervalMs: undefined,
+    }
+    const other = reader({ ...group, topics: ['denied'] })
+    const running = other.consumer.run({ eachRecord() {} })
+    await waitFor(async () => (await kafka.groupOffsets(group.groupId)).length > 0)
+    const { consumer, count } = reader({ ...group, brokers: at('SASL'), sasl: mechanisms.PLAIN })
+    const joining = consumer.run({ eachRecord() {} })
+    await Promise.race([joining, waitFor(async () => (await kafka.groupOffsets(group.groupId)).length > 1)])
+    expect(count('close')).toBe(0)
+    other.consumer.stop()
+    await running
+  })
 
   describe('is refused', () => {
     test.each(['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'] as const)('with a wrong %s password', async (mechanism) => {
