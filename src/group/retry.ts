@@ -20,7 +20,7 @@ export function check(
   if (LOOK_ELSEWHERE.includes(code)) coordinator.invalidate()
   // A coordinator answers so to any exception that it did not expect, and most of those pass.
   const passing = code === KafkaCode.UNKNOWN_SERVER_ERROR ? { retriable: true } : {}
-  const error = brokerError(code, what, { ...details, ...passing })
+  const error = brokerError(code, what, { ...passing, ...details })
   if (error.retriable) coordinator.noteRefusal(error)
   throw error
 }

@@ -6,6 +6,7 @@ import {
   decodeAssignment,
   encodeSubscription,
   Heartbeat,
+  isRetriableCode,
   JoinGroup,
   KafkaCode,
   LeaveGroup,
@@ -189,8 +190,9 @@ export class Transport {
     const response = await this.#coordinator.send(Heartbeat, () => guard(body), { timeoutMs: this.#heartbeatTimeoutMs })
     const { errorCode } = response
     // As in Java, a code that is no verdict on this member only costs a heartbeat. The session still ends in time.
-    const details = HEARTBEAT_VERDICTS.includes(errorCode) ? undefined : { retriable: true }
-    check(this.#coordinator, errorCode, `Cannot stay in ${this.#group}`, details)
+    // Before the first generation, a broker may say anything, and only trouble with the coordinator may end the join.
+    const retriable = identity.generation < 0 ? isRetriableCode(errorCode) : !HEARTBEAT_VERDICTS.includes(errorCode)
+    check(this.#coordinator, errorCode, `Cannot stay in ${this.#group}`, { retriable })
     return { type: 'acknowledged' }
   }
 

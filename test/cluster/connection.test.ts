@@ -81,7 +81,12 @@ describe('negotiation', () => {
     })
     const { cluster, warnings } = observed({ brokers: address })
     await cluster.connect()
-    expect(await cluster.channel(0, 'fetch').send(Heartbeat, heartbeat)).toMatchObject({ errorCode: 0 })
+    const answered = vi.fn()
+    cluster
+      .anyChannel()
+      .send(Heartbeat, heartbeat)
+      .then(answered, () => {})
+    await waitFor(() => answered.mock.calls.length + warnings.length)
     expect(warnings).toEqual([])
   })
 

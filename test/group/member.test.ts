@@ -163,6 +163,20 @@ test('offsets are asked for as stable, unless the caller can do without', async 
   expect(asked).toEqual([true, false])
 })
 
+test('a first join outlasts heartbeats that the broker refuses for lack of a generation', async () => {
+  const { broker, start, holdAnswer, count } = await setUp()
+  const beats = count('Heartbeat')
+  const restore = broker.intercept('Heartbeat', (call) => call.fail('INVALID_REQUEST'))
+  const joins = count('JoinGroup')
+  const join = holdAnswer('JoinGroup')
+  const { held } = await start()
+  await expect.poll(() => beats.calls).toBeGreaterThan(3)
+  expect(joins.calls).toBe(1)
+  restore()
+  join.release()
+  await expect.poll(() => held.size).toBe(2)
+})
+
 test('a join may take longer than the request timeout', async () => {
   const { start, holdAnswer, count } = await setUp()
   const syncs = count('SyncGroup')

@@ -2,7 +2,7 @@ import { Consumer } from 'odradek'
 import { expect, onTestFinished, test } from 'vitest'
 import { Coordinator } from '../../src/cluster/index.ts'
 import { GroupOffsets } from '../../src/group/index.ts'
-import { LeaveGroup } from '../../src/protocol/index.ts'
+import { DeleteGroups, LeaveGroup } from '../../src/protocol/index.ts'
 import { observed } from '../cluster/helpers.ts'
 import { describeKafka, unique, waitFor } from '../support/index.ts'
 
@@ -50,7 +50,7 @@ describeKafka('commits that Kafka refuses', (kafka) => {
 
   test('a member whose group was deleted between two heartbeats joins again', async () => {
     const { topic, coordinator } = await setUp(1)
-    const timing = { heartbeatIntervalMs: 100_000, sessionTimeoutMs: 300_000 }
+    const timing = { heartbeatIntervalMs: 100_000, sessionTimeoutMs: 300_000, autoCommitIntervalMs: 200 }
     const consumer = new Consumer({
       brokers: kafka.brokers,
       groupId: topic,
@@ -69,7 +69,7 @@ describeKafka('commits that Kafka refuses', (kafka) => {
       groupId: topic,
       ...(version < 3 ? { memberId } : { members: [{ memberId }] }),
     }))
-    await kafka.tool('consumer.group.ConsumerGroupCommand', ['--delete', '--group', topic])
+    expect((await coordinator.send(DeleteGroups, { groupsNames: [topic] })).results).toMatchObject([{ errorCode: 0 }])
     await kafka.produce(topic, [{ value: 'after' }])
 
     await Promise.race([running, waitFor(async () => (await kafka.groupOffsets(topic))[0]?.offset === 1n)])
