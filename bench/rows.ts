@@ -1,10 +1,10 @@
 import { type Dataset, dataset } from './datasets.ts'
 import { drain, dump, type Entry, other, ours, peers, type Row } from './row.ts'
 
-// Backlogs are sized so that the fastest client needs about a second for them.
-const small = dataset(14_000_000, 100)
-const medium = dataset(2_500_000, 1000)
-const large = dataset(30_000, 100_000)
+// Backlogs are sized so that the fastest client needs two to three seconds for them.
+const small = dataset(25_000_000, 100)
+const medium = dataset(4_500_000, 1000)
+const large = dataset(55_000, 100_000)
 const tenfold = dataset(25_000_000, 1000)
 const wide = dataset(16_000_000, 100, { partitions: 1000 })
 const shorter = dataset(8_000_000, 100)
@@ -15,15 +15,15 @@ const codecs = { gzip: 'gzip', snappy: 'snappy', lz4: 'LZ4', zstd: 'zstd' } as c
 
 const matrix = [
   drain('matrix', '100b', '100 B', small, 3.5),
-  drain('matrix', 'headers', '100 B, two varying headers', dataset(6_000_000, 100, { headers: 2 }), 3.5),
-  drain('matrix', 'unbatched', '100 B, one record per batch', dataset(4_500_000, 100, { batchBytes: 0 }), 4),
-  drain('matrix', 'partitions', '100 B, 500 partitions', dataset(8_000_000, 100, { partitions: 500 }), 3),
+  drain('matrix', 'headers', '100 B, two varying headers', dataset(14_000_000, 100, { headers: 2 }), 3.5),
+  drain('matrix', 'unbatched', '100 B, one record per batch', dataset(9_000_000, 100, { batchBytes: 0 }), 4),
+  drain('matrix', 'partitions', '100 B, 500 partitions', dataset(18_000_000, 100, { partitions: 500 }), 3),
   drain('matrix', '1kb', '1 KB', medium, 2),
   drain('matrix', '100kb', '100 KB', large, 1.1, {
     entries: [ours(1.1), ours(1.4, 'odradek checkCrc: false', { options: { checkCrc: false } }), ...peers()],
   }),
   ...(['gzip', 'snappy', 'lz4', 'zstd'] as const).map((compression) =>
-    drain('matrix', compression, `300 B ${codecs[compression]}`, dataset(3_600_000, 300, { compression }), 2),
+    drain('matrix', compression, `300 B ${codecs[compression]}`, dataset(7_000_000, 300, { compression }), 2),
   ),
   drain('matrix', 'json', '100 B, parsed as JSON', small, 1.7, { job: { json: true } }),
 ]

@@ -1,19 +1,22 @@
-import { connect } from 'node:net'
-import type { Duplex } from 'node:stream'
 import { deadline } from '../async.ts'
 import { OdradekError } from '../errors.ts'
-import { type AnyApi, decodeResponse, encodeRequest, type RequestInput, type ResponseOf } from '../protocol/index.ts'
+import {
+  type AnyApi,
+  decodeResponse,
+  encodeRequestParts,
+  type RequestInput,
+  type ResponseOf,
+} from '../protocol/index.ts'
+import { keepInThread } from '../protocol/records/region.ts'
 import { type Address, formatAddress } from './address.ts'
 import { foreignProtocol, isConnectFailure, type Stage, socketFailure } from './diagnose.ts'
-import { type FrameListener, FrameReader } from './frames.ts'
+import type { FrameListener } from './frames.ts'
 import type { RequestInfo, Settings } from './settings.ts'
+import { type Dial, SocketTransport, type Transport, type TransportListener } from './transport.ts'
 
 /** The first response lists versions in about 1 KB. Until it has come, the peer may be anything. */
 const MAX_GREETING_BYTES = 256 * 1024
 const CORRELATION_ID_BYTES = 4
-const KEEPALIVE_MS = 60_000
-/** For each address of a host but the last. Node's 250 ms would abandon a working address on another continent. */
-const ADDRESS_MS = 1000
 /** A response that keeps arriving at this rate outlives its deadline: asking again would only start it over. */
 const MIN_BYTES_PER_SECOND = 16 * 1024
 
@@ -27,6 +30,8 @@ export interface SendOptions {
   maxVersion?: number
   /** Called when the response begins to arrive, with the time since the request was written. */
   onFirstByte?: (elapsedMs: number) => void
+  /** The request does not time out while its response keeps arriving, however slowly. @internal */
+  waitWhileArriving?: boolean
   /** May give the memory that the response is read into. @internal */
   allocate?: FrameListener['allocate']
 }
@@ -42,8 +47,7 @@ interface Pending {
   version: number
   correlationId: number
   sentAt: number
-  onFirstByte: SendOptions['onFirstByte']
-  allocate: SendOptions['allocate']
+  options: SendOptions
   cancelDeadline: (() => void) | undefined
   resolve(body: never): void
   reject(error: unknown): void
@@ -63,36 +67,37 @@ export class Wire {
   readonly #broker: string
   readonly #settings: Settings
   readonly #onRequest: RequestListener | undefined
-  readonly #socket: Duplex
+  readonly #transport: Transport
   readonly #pending: Pending[] = []
-  readonly #frames = new FrameReader({
-    accept: (size, correlationId) => this.#accept(size, correlationId),
-    allocate: (size) => this.#pending[0]?.allocate?.(size),
-    frame: (frame) => this.#answer(frame),
-  })
-  /** Requests made before the socket could take them. */
-  #unsent: Buffer[] = []
+  readonly #posted = new Set<(error: OdradekError) => void>()
   #correlationId = 0
 
-  constructor(address: Address, settings: Settings, onRequest?: RequestListener) {
+  constructor(address: Address, settings: Settings, onRequest?: RequestListener, dial?: Dial) {
     this.#broker = formatAddress(address)
     this.#settings = settings
     this.#onRequest = onRequest
     const secure = settings.tlsFor !== undefined
-    const lost = (cause?: unknown): void => {
-      if (this.failure) return
-      // A stream from a factory does not announce its connection.
-      if (this.stage === 'greeting' && isConnectFailure(cause)) this.stage = 'connecting'
-      this.close(socketFailure(this.#broker, this.stage, secure, cause))
+    const listener: TransportListener = {
+      accept: (size, correlationId) => this.#accept(size, correlationId),
+      allocate: (size) => this.#pending[0]?.options.allocate?.(size),
+      frame: (frame) => this.#answer(frame),
+      reached: (stage) => (this.stage = stage),
+      lost: (cause) => {
+        if (this.failure) return
+        // A stream from a factory does not announce its connection.
+        if (this.stage === 'greeting' && isConnectFailure(cause)) this.stage = 'connecting'
+        this.close(socketFailure(this.#broker, this.stage, secure, cause))
+      },
     }
+    const { socketFactory, maxResponseBytes } = settings
     try {
-      this.#socket = this.#dial(address)
+      const endpoint = { host: address.host, port: address.port, tls: settings.tlsFor?.(address.host) }
+      this.#transport =
+        dial?.(endpoint, listener, maxResponseBytes) ?? new SocketTransport(endpoint, listener, socketFactory)
     } catch (cause) {
       throw socketFailure(this.#broker, 'connecting', secure, cause)
     }
-    this.#socket.on('error', lost)
-    this.#socket.on('end', () => lost())
-    this.#socket.on('close', () => lost())
+    if (socketFactory) this.stage = 'greeting'
   }
 
   get inFlight(): number {
@@ -103,10 +108,11 @@ export class Wire {
     api: A,
     version: number,
     body: RequestInput<A>,
-    { timeoutMs, onFirstByte, allocate }: SendOptions = {},
+    options: SendOptions = {},
   ): Promise<ResponseOf<A>> {
     return new Promise((resolve, reject) => {
-      const bytes = this.#encode(api, version, body)
+      const { timeoutMs } = options
+      const parts = this.#encode(api, version, body)
       const correlationId = this.#correlationId
       const sentAt = performance.now()
       const request: Pending = {
@@ -114,24 +120,29 @@ export class Wire {
         version,
         correlationId,
         sentAt,
-        onFirstByte,
-        allocate,
+        options,
         cancelDeadline: undefined,
         resolve,
         reject,
       }
       if (this.#pending.push(request) === 1 || timeoutMs !== undefined) this.#startDeadline(request, timeoutMs)
-      if (this.stage === 'connecting' || this.stage === 'handshaking') this.#unsent.push(bytes)
-      else this.#socket.write(bytes)
+      this.#transport.write(parts, (waited) => {
+        // The broker cannot answer before it has the request, which on a slow link takes a while.
+        if (!waited || request !== this.#pending[0]) return
+        request.cancelDeadline?.()
+        this.#startDeadline(request, timeoutMs)
+      })
     })
   }
 
   /** For a request that gets no answer, on an established connection. Resolves once the socket has taken it. */
   post<A extends AnyApi>(api: A, version: number, body: RequestInput<A>): Promise<void> {
     return new Promise((resolve, reject) => {
-      this.#socket.write(this.#encode(api, version, body), (cause) => {
-        if (cause) reject(this.failure ?? socketFailure(this.#broker, 'established', false, cause))
-        else resolve()
+      const parts = this.#encode(api, version, body)
+      this.#posted.add(reject)
+      this.#transport.write(parts, () => {
+        this.#posted.delete(reject)
+        resolve()
       })
     })
   }
@@ -139,47 +150,28 @@ export class Wire {
   close(error: OdradekError): void {
     if (this.failure) return
     this.failure = error
-    this.#socket.destroy()
+    this.#transport.close()
+    for (const reject of this.#posted) reject(error)
     for (const request of this.#pending.splice(0)) this.#fail(request, error)
   }
 
-  #encode<A extends AnyApi>(api: A, version: number, body: RequestInput<A>): Buffer {
+  #encode<A extends AnyApi>(api: A, version: number, body: RequestInput<A>): Uint8Array[] {
     if (this.failure) throw this.failure
     this.#correlationId = nextCorrelationId(this.#correlationId)
-    return encodeRequest(api, version, { correlationId: this.#correlationId, clientId: this.#settings.clientId }, body)
-  }
-
-  #dial({ host, port }: Address): Duplex {
-    const tls = this.#settings.tlsFor?.(host)
-    const frames = this.#frames
-    if (this.#settings.socketFactory) {
-      this.stage = 'greeting'
-      return this.#settings.socketFactory({ host, port, tls }).on('data', (chunk: Buffer) => frames.push(chunk))
-    }
-    const onread = {
-      buffer: (): Buffer => frames.target(),
-      callback(count: number): boolean {
-        frames.received(count)
-        return true
-      },
-    }
-    const options = { ...tls, host, port, onread, autoSelectFamily: true, autoSelectFamilyAttemptTimeout: ADDRESS_MS }
-    const socket = tls ? process.getBuiltinModule('node:tls').connect(options) : connect(options)
-    socket.once('connect', () => {
-      this.stage = 'handshaking'
-      socket.setNoDelay(true).setKeepAlive(true, KEEPALIVE_MS)
-    })
-    return socket.once(tls ? 'secureConnect' : 'connect', () => {
-      this.stage = 'greeting'
-      for (const bytes of this.#unsent.splice(0)) socket.write(bytes)
-    })
+    return encodeRequestParts(
+      api,
+      version,
+      { correlationId: this.#correlationId, clientId: this.#settings.clientId },
+      body,
+    )
   }
 
   #startDeadline(request: Pending, timeoutMs = this.#settings.requestTimeoutMs): void {
     const wait = (ms: number): void => {
-      const { bytesRead } = this.#frames
+      const { bytesRead } = this.#transport
       request.cancelDeadline = deadline(ms, () => {
-        if (this.#frames.bytesRead - bytesRead >= MIN_BYTES_PER_SECOND) return wait(1000)
+        if (request.options.waitWhileArriving && this.#transport.bytesRead > bytesRead) return wait(timeoutMs)
+        if (this.#transport.bytesRead - bytesRead >= MIN_BYTES_PER_SECOND) return wait(1000)
         const message = `${this.#broker} did not answer ${request.api.name} within ${timeoutMs} ms`
         this.close(new OdradekError('REQUEST_TIMED_OUT', message, { broker: this.#broker, retriable: true }))
       })
@@ -204,7 +196,7 @@ export class Wire {
         `${broker} announced a ${request.api.name} response of ${size} bytes, above the limit of ` +
         `${maxResponseBytes}. Fetch less at a time, or raise "maxResponseBytes"`
       this.#abandon(new OdradekError('RESPONSE_TOO_LARGE', message, { broker }))
-    } else if (correlationId !== undefined) request.onFirstByte?.(performance.now() - request.sentAt)
+    } else if (correlationId !== undefined) request.options.onFirstByte?.(performance.now() - request.sentAt)
     return !this.failure
   }
 
@@ -214,7 +206,7 @@ export class Wire {
     const { api, version } = request
     let body: { throttleTimeMs?: number }
     try {
-      body = decodeResponse(api, version, frame).body as typeof body
+      body = decodeResponse(api, version, keepInThread(frame)).body as typeof body
     } catch (cause) {
       const message = `${this.#broker} sent a malformed ${api.name} v${version} response`
       const code = this.stage === 'established' ? 'MALFORMED_MESSAGE' : 'NOT_KAFKA'

@@ -14,6 +14,10 @@ const SLOW_READER_MS = 100
 const MIN_PARTITION_BYTES = 16 * 1024
 /** A broker works through every partition of a fetch, though a few with a backlog fill the response. The rest wait their turn. */
 const MAX_BACKLOGS_PER_FETCH = 24
+/** How long a follower that the leader named is used before the leader is asked again (KIP-392). */
+const REPLICA_LEASE_MS = 300_000
+/** A follower that is out of sync has nothing to give, and looks like a quiet topic. */
+const QUIET_REPLICA_LEASE_MS = 30_000
 const SESSION_ERRORS: readonly number[] = [
   KafkaCode.FETCH_SESSION_ID_NOT_FOUND,
   KafkaCode.INVALID_FETCH_SESSION_EPOCH,
@@ -24,6 +28,10 @@ interface Plan {
   cursors: Cursor[]
   partitionBytes: number
   maxWaitMs: number
+}
+
+function leaseHasEnded({ filledAt }: Cursor, since: number, now: number): boolean {
+  return now - since > REPLICA_LEASE_MS || now - Math.max(since, filledAt) > QUIET_REPLICA_LEASE_MS
 }
 
 /** Fetches from one broker, one request at a time, for the cursors routed to it. */
@@ -94,6 +102,8 @@ export class BrokerFetcher implements CursorBroker {
     let backlogs = Math.max(MAX_BACKLOGS_PER_FETCH, (2 * windowBytes) / partitionBytes)
     let { maxWaitMs } = this.#settings
     for (const cursor of this.cursors) {
+      if (cursor.preferredReplica && leaseHasEnded(cursor, cursor.preferredReplica.since, now))
+        cursor.preferReplica(undefined)
       if (!cursor.active || cursor.nodeId !== this.nodeId) continue
       if (cursor.retryAt > now) {
         this.#alarm.by(cursor.retryAt)
@@ -119,10 +129,11 @@ export class BrokerFetcher implements CursorBroker {
       rackId: settings.rack ?? '',
       ...this.#session.next(cursors, partitionBytes),
     }
-    let firstByteMs = 0
+    let firstByteMs: number | undefined
     const options = {
       timeoutMs: this.#cluster.requestTimeoutMs + maxWaitMs,
       maxVersion: this.#session.maxVersion,
+      waitWhileArriving: this.#sizing.slowLink,
       allocate: this.#budget.pool?.allocate,
       onFirstByte: (ms: number): void => void (firstByteMs = ms),
     }
@@ -133,12 +144,13 @@ export class BrokerFetcher implements CursorBroker {
     } catch (error) {
       if (this.#closed) return
       if (!isRetriable(error)) throw error
+      if (error.code === 'REQUEST_TIMED_OUT' && firstByteMs !== undefined) this.#sizing.observeTimeout(maxBytes)
       this.#session.reset()
       this.#failed(cursors, error)
     }
     this.#budget.unreserve(maxBytes)
     if (this.#closed) return
-    const filled = response ? this.#answered(cursors, response, sentAt, firstByteMs) : []
+    const filled = response ? this.#answered(cursors, response, sentAt, firstByteMs ?? 0) : []
     // With a backlog, the next request leaves before any record is decoded. At the end of the log, records go first.
     if (filled.length === 0 || filled.some((cursor) => cursor.behind)) this.#fetchAgain()
     else setImmediate(this.#fetchAgain)
@@ -166,11 +178,13 @@ export class BrokerFetcher implements CursorBroker {
     const { filled, bytes } = receive(response, this.#session, this.#sizing, this.nodeId, this.#cluster, this.#settings)
     for (const cursor of cursors) {
       // All that were not refused are well, including those that an incremental response leaves out.
-      if (cursor.retryAt <= now && cursor.nodeId === this.nodeId)
-        cursor.fetchSucceeded(bytes === 0 && !response.throttleTimeMs)
+      if (cursor.retryAt > now || cursor.nodeId !== this.nodeId || !this.#session.isCurrent(cursor)) continue
+      if (response.throttleTimeMs && bytes === 0) cursor.clearFailure()
+      else cursor.fetchSucceeded(bytes === 0, now)
     }
     if (bytes > 0) {
       this.#filledAt = now
+      this.#sizing.observeTransfer(bytes, now - sentAt - firstByteMs, this.#cluster.requestTimeoutMs)
       // Only a fetch that left records behind is sure not to have waited at the broker.
       if (filled.some((cursor) => cursor.behind)) this.#sizing.observeFetch(bytes, firstByteMs, now)
     }

@@ -1,16 +1,16 @@
 import type { Chunk, Frame } from './chunk.ts'
 import type { FramePool } from './frame-pool.ts'
 
-/** What one chunk may have inflated on the thread pool, ahead of its reader. */
-const AHEAD_BYTES = 1024 * 1024
 /** Roughly what a chunk's objects take beside its bytes. On a trickle of small records, that is most of the memory. */
 export const CHUNK_OVERHEAD_BYTES = 1024
 /** A waiting application is better served by a fetch this small than by none. */
 const URGENT_BYTES = 16 * 1024
 
-/** Counts what is fetched and not yet done: requests in flight, responses, and decoded records. */
+/** Counts what is fetched and not yet done: requests in flight, responses, inflated batches and decoded records. */
 export class Budget {
   readonly maxBytes: number
+  /** The share of inflated batches, which fetches leave free once any compressed batch has come. */
+  readonly maxInflatedBytes: number
   /** A fetch is waiting for room, so whoever is gathering records should hand them over. */
   exhausted = false
   /** The application is waiting, and nothing buffered is of use to it. */
@@ -20,21 +20,32 @@ export class Budget {
   pool: FramePool | undefined
   // Arrays, not sets: V8 chains a set's discarded tables, and they would keep old responses alive until a full collection.
   readonly #frames: Frame[] = []
-  readonly #inflating: Chunk[] = []
   readonly #onRoom: () => void
   readonly #onRefusal: () => void
   #reservedBytes = 0
   #frameBytes = 0
+  #inflatedBytes = 0
   #decodedBytes = 0
+  #compressed = false
+  #overdrawn = false
 
   constructor(maxBytes: number, onRoom: () => void, onRefusal: () => void) {
     this.maxBytes = maxBytes
+    this.maxInflatedBytes = maxBytes / 3
     this.#onRoom = onRoom
     this.#onRefusal = onRefusal
   }
 
   get bufferedBytes(): number {
-    return this.#frameBytes + this.#decodedBytes
+    return this.#frameBytes + this.#inflatedBytes + this.#decodedBytes
+  }
+
+  get overdrawn(): boolean {
+    return this.#overdrawn
+  }
+
+  get inflatedBytes(): number {
+    return this.#inflatedBytes
   }
 
   get decodedBytes(): number {
@@ -63,6 +74,7 @@ export class Budget {
       this.#frameBytes += frame.size
     }
     frame.chunks.push(chunk)
+    this.#compressed ||= chunk.compression !== 'none'
     this.#frameBytes += CHUNK_OVERHEAD_BYTES
   }
 
@@ -70,18 +82,22 @@ export class Budget {
     const { frame } = chunk
     without(frame.chunks, chunk)
     this.#frameBytes -= CHUNK_OVERHEAD_BYTES
-    without(this.#inflating, chunk)
     if (frame.chunks.length > 0) return
     without(this.#frames, frame)
     this.#frameBytes -= frame.size
   }
 
-  /** How many bytes the chunk may inflate ahead. All chunks together get a quarter of the budget on top of it. */
-  aheadBytes(chunk: Chunk): number {
-    if (this.#inflating.includes(chunk)) return AHEAD_BYTES
-    if ((this.#inflating.length + 1) * AHEAD_BYTES > this.maxBytes / 4) return 0
-    this.#inflating.push(chunk)
-    return AHEAD_BYTES
+  /**
+   * The application waits while records that it cannot finish fill the budget, as behind stuck keys or partitions.
+   * Until most of those are done, a quarter of the budget stays open to the others.
+   */
+  overdraw(): void {
+    this.#overdrawn = true
+    this.offerRoom()
+  }
+
+  addInflated(bytes: number): void {
+    this.#inflatedBytes += bytes
   }
 
   addDecoded(bytes: number): void {
@@ -90,6 +106,7 @@ export class Budget {
 
   removeDecoded(bytes: number): void {
     this.#decodedBytes -= bytes
+    if (this.#decodedBytes < this.maxBytes / 4) this.#overdrawn = false
     this.offerRoom()
   }
 
@@ -98,7 +115,9 @@ export class Budget {
   }
 
   #freeBytes(): number {
-    return this.maxBytes - this.#reservedBytes - this.bufferedBytes
+    const held = this.#decodedBytes + Math.max(this.#inflatedBytes, this.#compressed ? this.maxInflatedBytes : 0)
+    const counted = this.#overdrawn ? Math.min(held, (this.maxBytes * 3) / 4) : held
+    return this.maxBytes - this.#reservedBytes - this.#frameBytes - counted
   }
 
   /** One slow partition would otherwise pin every response that it has a share in, and starve the others. */

@@ -1,11 +1,12 @@
 import { backoffMs } from '../async.ts'
-import type { OdradekError } from '../errors.ts'
-import type { TopicPartition } from '../partitions.ts'
+import { OdradekError } from '../errors.ts'
+import { partitionKey, type TopicPartition } from '../partitions.ts'
 import { ZERO_UUID } from '../protocol/index.ts'
-import type { ConsumerRecord, Slicer } from '../protocol/records/index.ts'
+import type { BatchReader, ConsumerRecord, Slicer } from '../protocol/records/index.ts'
 import { type Budget, CHUNK_OVERHEAD_BYTES } from './budget.ts'
 import type { Chunk } from './chunk.ts'
 import { paceCollections } from './gc-pacing.ts'
+import type { Inflater } from './inflater.ts'
 
 /** The next offset to read, with the leader epoch of the batch before it (-1 if unknown). */
 export interface Position {
@@ -39,11 +40,12 @@ export type Cursor = Readonly<CursorState>
 export const openCursor = (...args: ConstructorParameters<typeof CursorState>): Cursor => new CursorState(...args)
 
 /** The part of a cursor that is for its owner. */
-export type ConsumerCursor = Pick<Cursor, keyof TopicPartition | Facts | Conditions | Moves | Reads>
-type Facts = 'topicId' | 'topicMissing' | 'position' | 'endOffset' | 'paused' | 'error' | 'highWatermark' | 'filledAt'
+export type ConsumerCursor = Pick<Cursor, keyof TopicPartition | Facts | Ends | Conditions | Moves | Reads>
+type Facts = 'topicId' | 'topicMissing' | 'position' | 'endOffset' | 'paused' | 'error' | 'filledAt'
+type Ends = 'highWatermark' | 'logEnd' | 'logEndAt'
 type Conditions = 'hasChunks' | 'failing' | 'exhausted' | 'atLogEnd' | 'checkingRange'
 type Moves = 'moveTo' | 'seekTo' | 'checkRange' | 'endAt' | 'setPaused' | 'failHere' | 'close'
-type Reads = 'prepareRead' | 'read' | 'keepLast'
+type Reads = 'prepareRead' | 'read' | 'original' | 'keepLast'
 
 /** One partition's place in the log: what is fetched, and how much of that has been read. */
 class CursorState {
@@ -74,9 +76,13 @@ class CursorState {
   checking = false
   leader = -1
   leaderEpoch = -1
-  preferredReplica: { nodeId: number; until: number } | undefined
+  preferredReplica: { nodeId: number; since: number } | undefined
   broker: CursorBroker | undefined
   highWatermark = -1n
+  /** As far as this consumer may read: the last stable offset under read_committed, else the high watermark. */
+  logEnd: bigint | undefined
+  /** When a broker last confirmed `logEnd`, by `performance.now()`. */
+  logEndAt = 0
   /** The last response left records behind. Assumed until a response says otherwise. */
   behind = true
   bufferedBytes = 0
@@ -89,17 +95,25 @@ class CursorState {
   failing: { error: OdradekError; since: number } | undefined
   readonly #chunks: Chunk[] = []
   readonly #budget: Budget
+  readonly #inflater: Inflater
   readonly #route: (cursor: Cursor) => void
-  #inflating: Chunk | undefined
+  #lastRead: { reopen: () => BatchReader; count: number } | undefined
   #recordsRead = 0
   /** Pooled bytes that have been read, each with `#recordsRead` at its end. */
   #lent: { bytes: Buffer; recordsRead: number }[] = []
 
-  constructor({ topic, partition }: TopicPartition, owner: CursorOwner, budget: Budget, route: (it: Cursor) => void) {
+  constructor(
+    { topic, partition }: TopicPartition,
+    owner: CursorOwner,
+    budget: Budget,
+    inflater: Inflater,
+    route: (it: Cursor) => void,
+  ) {
     this.topic = topic
     this.partition = partition
     this.owner = owner
     this.#budget = budget
+    this.#inflater = inflater
     this.#route = route
   }
 
@@ -242,15 +256,26 @@ class CursorState {
     this.fetchFailed(error)
   }
 
-  fetchSucceeded(nothingLeft: boolean): void {
+  clearFailure(): void {
     this.failures = 0
     this.failing = undefined
-    if (nothingLeft) this.behind = false
   }
 
-  /** `logEnd` is as far as this consumer may read. */
+  /** A broker has served the fetch position, with or without records. */
+  fetchSucceeded(nothingLeft: boolean, now: number): void {
+    this.clearFailure()
+    this.logEndAt = now
+    if (nothingLeft) this.behind = false
+    // An offset that came without an epoch is now known to be in this leader's log, so a later cut will show.
+    const { position, fetched, leaderEpoch } = this
+    if (position?.leaderEpoch !== -1) return
+    this.position = { offset: position.offset, leaderEpoch }
+    if (fetched?.offset === position.offset) this.fetched = this.position
+  }
+
   noteLogEnd(highWatermark: bigint, logEnd: bigint): void {
     if (highWatermark >= 0n) this.highWatermark = highWatermark
+    if (logEnd >= 0n) this.logEnd = logEnd
     this.behind = (this.fetched?.offset ?? 0n) < logEnd
   }
 
@@ -275,6 +300,7 @@ class CursorState {
   push(chunk: Chunk, fetched: Position): void {
     this.#chunks.push(chunk)
     this.#budget.add(chunk)
+    this.#inflater.add(chunk)
     this.#budget.pool?.borrow(chunk.bytes)
     this.#count(chunk.bytes.length + CHUNK_OVERHEAD_BYTES)
     this.fetched = fetched
@@ -282,26 +308,17 @@ class CursorState {
     this.sought = false
   }
 
-  /** Whether to `read` now. If the next batch is still on the thread pool, the owner is told when it is back. */
+  /** Whether to `read` now. If the next batch has yet to be inflated, the owner is told when to ask again. */
   prepareRead(): boolean {
     if (this.evicted) {
       this.evicted = false
       this.#route(this)
     }
     const [chunk] = this.#chunks
-    if (!chunk || chunk === this.#inflating) return false
-    const aheadBytes = this.#budget.aheadBytes(chunk)
-    const inflated = aheadBytes > 0 ? chunk.reader.inflateAhead(aheadBytes) : undefined
-    if (!inflated) return true
-    this.#inflating = chunk
-    void inflated.then(() => {
-      if (this.#inflating === chunk) this.#inflating = undefined
-      this.owner.readable()
-    })
-    return false
+    return chunk !== undefined && this.#inflater.mayRead(chunk)
   }
 
-  /** Decodes the next batches of one leader epoch into the empty `out`, and gives their inflated size. Needs `hasChunks`. */
+  /** Decodes the next records of one leader epoch into the empty `out`, and gives their inflated size. Needs `hasChunks`. */
   read(
     out: ConsumerRecord<unknown, unknown>[],
     maxRecords: number,
@@ -312,12 +329,18 @@ class CursorState {
     const chunk = this.#chunks[0] as Chunk
     const { reader } = chunk
     this.readAt = performance.now()
+    const reopen = reader.bookmark()
     const bytes = reader.read(out, maxRecords, maxBytes, key, value)
+    this.#inflater.update(chunk)
     if (!this.#budget.pool) paceCollections(out.length, bytes)
     const position = { offset: reader.nextOffset, leaderEpoch: reader.leaderEpoch }
     const end = this.endOffset
-    if (end !== undefined && position.offset >= end) {
-      while (out.length > 0 && (out.at(-1) as ConsumerRecord<unknown, unknown>).offset >= end) out.pop()
+    const ended = end !== undefined && position.offset >= end
+    if (ended) while (out.length > 0 && (out.at(-1) as ConsumerRecord<unknown, unknown>).offset >= end) out.pop()
+    // It would keep the response alive.
+    if (!this.#lastRead) void Promise.resolve().then(() => (this.#lastRead = undefined))
+    this.#lastRead = { reopen, count: out.length }
+    if (ended) {
       this.moveTo({ offset: end, leaderEpoch: position.leaderEpoch })
       return bytes
     }
@@ -330,6 +353,27 @@ class CursorState {
       this.broker?.fetchIfDue()
     }
     return bytes
+  }
+
+  /**
+   * Call it in the same tick as a `read`. Gives a function that decodes those records again, as bytes. It throws if a
+   * checksum shows that the application has written to their batch.
+   */
+  original(): () => ConsumerRecord[] {
+    const { reopen, count } = this.#lastRead as { reopen: () => BatchReader; count: number }
+    const { topic, partition } = this
+    return () => {
+      const reader = reopen()
+      const records: ConsumerRecord[] = []
+      try {
+        while (records.length < count && !reader.done) reader.read(records, count, Infinity)
+      } catch (cause) {
+        const offset = reader.nextOffset
+        const message = `The application has written to the bytes of a record near offset ${offset} of ${partitionKey({ topic, partition })}. Copy a Buffer before changing it`
+        throw new OdradekError('CORRUPT_BATCH', message, { topic, partition, offset, cause })
+      }
+      return records
+    }
   }
 
   /** Of the records read, only the last `count` are still in use. Offsets would not do, as they can jump back. */
@@ -349,6 +393,7 @@ class CursorState {
   #shift(): void {
     const chunk = this.#chunks.shift() as Chunk
     this.#budget.remove(chunk)
+    this.#inflater.drop(chunk)
     this.#count(-chunk.bytes.length - CHUNK_OVERHEAD_BYTES)
   }
 

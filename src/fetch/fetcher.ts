@@ -7,6 +7,7 @@ import { BrokerFetcher } from './broker-fetcher.ts'
 import { Budget } from './budget.ts'
 import { type ConsumerCursor, type Cursor, type CursorOwner, openCursor } from './cursor.ts'
 import { FramePool } from './frame-pool.ts'
+import { Inflater } from './inflater.ts'
 import { OffsetFinder } from './offset-finder.ts'
 import { PositionChecks } from './position-checks.ts'
 import { isOnline } from './receive.ts'
@@ -30,6 +31,7 @@ export class Fetcher {
   /** Cursors that have changed in this tick. */
   readonly #changed = new Set<Cursor>()
   readonly #brokers = new Map<number, BrokerFetcher>()
+  readonly #inflater: Inflater
   readonly #checks: PositionChecks
   readonly #alarm = new Alarm(() => this.#delayed.forEach(this.#routeSoon))
   readonly #starved = new Alarm(() => this.#evict())
@@ -41,13 +43,23 @@ export class Fetcher {
     this.#settings = settings
     this.#observer = observer
     this.budget = new Budget(settings.maxBufferedBytes, this.#fetchSoon, this.#noRoom)
+    this.#inflater = new Inflater(this.budget, settings.codecs)
     this.finder = new OffsetFinder(cluster, settings.readCommitted)
     this.#checks = new PositionChecks(cluster, this.finder, (error) => observer.fatal(error))
-    cluster.metadata.onChange(() => this.#cursors.forEach(this.#route))
+    cluster.metadata.onChange(() => {
+      for (const cursor of this.#cursors) {
+        // The leader may name the same follower again, since some brokers serve from replicas that are never in sync.
+        const replica = cursor.preferredReplica?.nodeId
+        if (replica !== undefined && !cluster.metadata.partition(cursor)?.inSyncReplicas.includes(replica)) {
+          cursor.preferReplica(undefined)
+        }
+        this.#route(cursor)
+      }
+    })
   }
 
   open(tp: TopicPartition, owner: CursorOwner): ConsumerCursor {
-    const cursor = openCursor(tp, owner, this.budget, this.#routeSoon)
+    const cursor = openCursor(tp, owner, this.budget, this.#inflater, this.#routeSoon)
     this.#cursors.add(cursor)
     this.#route(cursor)
     return cursor
@@ -69,6 +81,7 @@ export class Fetcher {
     this.#closed = true
     this.#alarm.clear()
     this.#starved.clear()
+    this.#inflater.close()
     for (const broker of this.#brokers.values()) broker.close()
   }
 
@@ -91,7 +104,7 @@ export class Fetcher {
     const info = cursor.topicMissing ? undefined : metadata.partition(cursor)
     cursor.followLeader(info?.leader ?? -1, info?.leaderEpoch ?? -1)
     const replica = cursor.preferredReplica
-    if (replica && (now > replica.until || !isOnline(metadata, cursor, replica.nodeId))) cursor.preferReplica(undefined)
+    if (replica && !isOnline(metadata, cursor, replica.nodeId)) cursor.preferReplica(undefined)
     this.#attach(cursor, cursor.nodeId)
 
     const { check, fetched } = cursor
@@ -111,17 +124,22 @@ export class Fetcher {
     this.#fetchSoon()
   }
 
-  /** Drops the largest buffer that nobody is reading, such as that of a partition whose handler is blocked. */
+  /** Drops the largest buffers that nobody is reading, such as those of partitions whose handlers are blocked. */
   #evict(): void {
-    if (!this.budget.readerWaiting || !this.budget.exhausted) return
+    const { budget } = this
+    if (!budget.readerWaiting || !budget.exhausted) return
     const now = performance.now()
-    let largest: Cursor | undefined
-    for (const cursor of this.#cursors) {
-      if (!cursor.hasChunks || !cursor.active) continue
-      if (now - Math.max(cursor.readAt, cursor.filledAt) < STARVED_MS) this.#starved.by(now + STARVED_MS)
-      else if (cursor.bufferedBytes > (largest?.bufferedBytes ?? 0)) largest = cursor
+    // What was fetched before the position went out of range cannot be fetched again.
+    const holders = [...this.#cursors].filter((cursor) => cursor.hasChunks && !cursor.checkingRange)
+    const idle = holders.filter(({ readAt, filledAt }) => now - Math.max(readAt, filledAt) >= STARVED_MS)
+    if (idle.length < holders.length) this.#starved.by(now + STARVED_MS)
+    let freedBytes = 0
+    for (const cursor of idle.sort((a, b) => b.bufferedBytes - a.bufferedBytes)) {
+      if (freedBytes >= budget.maxBytes / 4) break
+      freedBytes += cursor.bufferedBytes
+      cursor.evict()
     }
-    largest?.evict()
+    if (budget.decodedBytes >= budget.maxBytes / 4 && !budget.overdrawn) budget.overdraw()
   }
 
   #awaitLeader(cursor: Cursor, now: number): void {

@@ -86,8 +86,10 @@ export class PositionChecks {
       if (end?.errorCode !== 0) this.#refused(cursor, end?.errorCode ?? KafkaCode.UNKNOWN_SERVER_ERROR, channel.address)
       else if (end.endOffset >= position.offset) intact.push(subject)
       else if (end.endOffset >= 0n && end.leaderEpoch >= 0) this.#move(subject, end.endOffset, 'truncated')
+      // A log in an old message format keeps no epochs.
+      else if (position.leaderEpoch <= cursor.leaderEpoch) intact.push(subject)
       // An epoch that the leader has never heard of is from another log, unless that leader has been deposed.
-      else if (position.leaderEpoch > cursor.leaderEpoch && cursor.failures < STALE_METADATA_ATTEMPTS) {
+      else if (cursor.failures < STALE_METADATA_ATTEMPTS) {
         this.#refused(cursor, KafkaCode.UNKNOWN_LEADER_EPOCH, channel.address)
       } else replaced.push(subject)
     }

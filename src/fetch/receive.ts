@@ -12,8 +12,6 @@ import type { FetchSizing } from './sizing.ts'
 type FetchResponse = ResponseOf<typeof Fetch>
 type PartitionData = FetchResponse['responses'][number]['partitions'][number]
 
-/** How long a follower that the leader named is used before the leader is asked again (KIP-392). */
-const PREFERRED_REPLICA_MS = 300_000
 const BATCH_LENGTH_AT = 8
 const STEP_PAST = 'To give up its records and go on, seek() or reset the group to a later offset'
 
@@ -47,20 +45,21 @@ export function receive(
       const { records, preferredReadReplica: replica } = data
       if (replica >= 0 && replica !== nodeId) {
         if (isOnline(cluster.metadata, cursor, replica)) {
-          cursor.preferReplica({ nodeId: replica, until: performance.now() + PREFERRED_REPLICA_MS })
+          cursor.preferReplica({ nodeId: replica, since: performance.now() })
         } else {
           cluster.metadata.requestRefresh()
           cursor.retryLater(at(cursor, 'BROKER_ERROR', `should be read from unknown broker ${replica}`))
         }
       } else if (records !== null && records.length > 0) {
-        const { wholeBytes, nextOffset, leaderEpoch, corrupt } = scanBatches(records)
+        const { wholeBytes, nextOffset, leaderEpoch, compression, corrupt } = scanBatches(records)
         if (wholeBytes > 0 || corrupt) {
           const next = nextOffset > fetched.offset ? { offset: nextOffset, leaderEpoch } : fetched
           frame ??= { chunks: [], size: records.buffer.byteLength }
           const { topic, partition } = cursor
           const aborted = settings.readCommitted ? data.abortedTransactions : undefined
           const source = { topic, partition, fromOffset: fetched.offset, aborted }
-          cursor.push(new Chunk(frame, corrupt ? records : records.subarray(0, wholeBytes), source, settings), next)
+          const whole = corrupt ? records : records.subarray(0, wholeBytes)
+          cursor.push(new Chunk(frame, whole, source, settings, compression, cursor.owner), next)
           // Asking again would never end. If a batch is at fault, the reader raises a precise error on reaching it.
           if (corrupt || next === fetched)
             cursor.failAfterChunks(at(cursor, 'CORRUPT_BATCH', `cannot be read. ${STEP_PAST}`))

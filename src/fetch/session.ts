@@ -92,6 +92,11 @@ export class FetchSession {
     return this.#topics.get(this.#namesById.get(topicId) ?? topic)?.entries
   }
 
+  /** Whether the cursor has stayed as it was when the last request named it. */
+  isCurrent(cursor: Cursor): boolean {
+    return this.#topics.get(cursor.topic)?.entries.get(cursor.partition)?.version === cursor.version
+  }
+
   answered({ errorCode, sessionId, responses }: ResponseOf<typeof Fetch>): void {
     // A full fetch that was throttled comes back empty, and has opened no session.
     const opened = this.#epoch > 0 || responses.length > 0

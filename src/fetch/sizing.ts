@@ -11,6 +11,9 @@ const FIRST_WINDOW_BYTES = 128 * 1024
 const PARTITIONS_PER_RESPONSE = 6
 /** A partition's share ends in a cut batch that is fetched again, so it should hold many. */
 const BATCHES_PER_PARTITION = 16
+/** A response should arrive within this part of the request's timeout. */
+const TIMEOUT_SHARE = 1 / 8
+const MIN_SLOW_LINK_BYTES = 1024
 
 /** Sizes one broker's fetches from the budget, the round trip, the rate of reading and the batches seen. */
 export class FetchSizing {
@@ -18,6 +21,25 @@ export class FetchSizing {
   #bytesPerMs = 0
   #observedAt = -Infinity
   #batchBytes = 0
+  #linkBytes = Infinity
+  #timedOut = false
+
+  /** A response has begun to arrive and timed out. One batch may be too large for any fetch size to help. */
+  get slowLink(): boolean {
+    return this.#timedOut
+  }
+
+  observeTimeout(maxBytes: number): void {
+    this.#timedOut = true
+    this.#linkBytes = Math.max(MIN_SLOW_LINK_BYTES, maxBytes * TIMEOUT_SHARE)
+  }
+
+  /** `ms` is from the first byte of a response to its last. */
+  observeTransfer(bytes: number, ms: number, timeoutMs: number): void {
+    if (!this.#timedOut || bytes < this.#linkBytes / 2) return
+    const fitting = (bytes / Math.max(ms, 0.01)) * timeoutMs * TIMEOUT_SHARE
+    this.#linkBytes = Math.max(MIN_SLOW_LINK_BYTES, Math.min(fitting, this.#linkBytes * 2))
+  }
 
   /** For a fetch that did not wait at the broker. */
   observeFetch(bytes: number, firstByteMs: number, now: number): void {
@@ -38,7 +60,7 @@ export class FetchSizing {
     const wanted =
       this.#roundTripMs === Infinity ? FIRST_WINDOW_BYTES : Math.max(MIN_WINDOW_BYTES, this.#bytesPerMs * ms)
     // Pooled memory has headroom, which counts too.
-    return Math.ceil(Math.min(wanted, shareBytes / (pooled ? 4 : 3)))
+    return Math.ceil(Math.min(wanted, this.#linkBytes, shareBytes / (pooled ? 4 : 3)))
   }
 
   partitionBytes(windowBytes: number, partitionsBehind: number): number {

@@ -3,6 +3,18 @@ import { committedOf, numbered, range, recordFetches, test } from './harness.ts'
 
 const T0 = { topic: 't', partition: 0 }
 
+test('a position that came without an epoch still shows a cut of the log', async ({ scope }) => {
+  const cluster = await scope.cluster({ brokers: 2 })
+  cluster.produce('t', numbered(0, 1000))
+  const reading = scope.read(cluster, { from: 'latest' })
+  await reading.fetches(2)
+  cluster.truncate('t', 0, 500)
+  cluster.produce('t', numbered(2000, 2800))
+  await reading.until(() => reading.numbers().at(-1) === 2799)
+  expect(reading.numbers()).toEqual(range(2000, 2800))
+  expect(reading.gaps).toEqual([{ ...T0, from: 1000n, to: 500n, reason: 'truncated' }])
+})
+
 describe.concurrent('a committed offset', () => {
   async function committedAtTen(scope, options = {}) {
     const cluster = await scope.cluster(options)

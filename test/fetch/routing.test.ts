@@ -192,6 +192,17 @@ describe.concurrent('followers', () => {
     },
   )
 
+  test('one that drops out of sync is left as soon as metadata shows it', async ({ scope }) => {
+    const cluster = await scope.cluster({ brokers: 3, racks })
+    cluster.produce('t', numbered(0, 5))
+    const reading = await scope.read(cluster, { rack: 'c', metadataMaxAgeMs: 100 }).received(5)
+    cluster.setInSync('t', 0, 3, false)
+    cluster.produce('t', numbered(5, 10))
+    const calls = recordFetches(cluster)
+    await reading.until(() => reading.records.length === 10 || calls.length > 200)
+    expect(reading.numbers()).toEqual(range(0, 10))
+  })
+
   test('one that metadata does not know is waited out', async ({ scope }) => {
     const cluster = await scope.cluster()
     cluster.produce('t', numbered(0, 5))

@@ -147,14 +147,26 @@ describeJvm('three brokers', () => {
     await waitFor(async () => (await isr()).length === 1)
     await kafka.fill(topic, { first: 5, count: 5 })
     for (const reading of readers) await reading.received(10)
-    late.consumer.pause()
+    // These two have read nothing, so no batch has given them an epoch.
+    const unread = [
+      { from: 'latest', topics: [topic] } as const,
+      { partitions: [{ topic, partition: 0, offset: 10n }] },
+    ].map((options) => scope.read(kafka, options))
+    for (const reading of unread) await reading.fetches(2)
+    for (const reading of [late, ...unread]) reading.consumer.pause()
     await first.kill()
     const settings = join(second.dataDir, '..', 'node-2.properties')
     await writeFile(settings, (await readFile(settings, 'utf8')).replace(`:${second.port}`, `:${await freePort()}`))
     await second.start()
     await kafka.electUnclean(topic, 0)
     await kafka.fill(topic, { first: 100, count: 20 })
-    late.consumer.resume()
+    for (const reading of [late, ...unread]) reading.consumer.resume()
+
+    for (const reading of unread) {
+      await reading.until(() => reading.numbers().at(-1) === 119)
+      expect(reading.numbers()).toEqual(range(100, 120))
+      expect(reading.gaps).toEqual([{ topic, partition: 0, from: 10n, to: 5n, reason: 'truncated' }])
+    }
 
     for (const reading of [prompt, late]) {
       expect((await reading.received(30)).numbers()).toEqual([...range(0, 10), ...range(100, 120)])

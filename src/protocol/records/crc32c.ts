@@ -44,7 +44,8 @@ const CHUNK_WORDS = 16_384
 const CHUNK_BYTES = CHUNK_WORDS * 8
 /** A message longer than the chunk goes through it in steps that fit the fastest cache. */
 const STEP_WORDS = 2048
-const FOLD_FROM_BYTES = 3072
+/** Bun's engine does not compile XORs of bigints to machine words, so there the table is far faster. */
+const FOLD_FROM_BYTES = process.versions.bun ? Infinity : 3072
 
 /** The last `KEPT_WORDS` words that were dropped, then the chunk in hand. V8 compiles XORs on it to machine words. */
 const WORDS = new BigInt64Array(KEPT_WORDS + CHUNK_WORDS)
@@ -115,7 +116,7 @@ function fold(region: Region, start: number, end: number): number {
 }
 
 /** The end of the longest run of whole batches from `start` that `verifyRun` can take. */
-export function runEnd({ view, bytes }: Region, start: number): number {
+function runEnd({ view, bytes }: Region, start: number): number {
   const limit = Math.min(bytes.length, start + CHUNK_BYTES)
   let at = start
   for (let end = entryEnd(view, at, limit); end >= 0 && !isLegacy(view, at); end = entryEnd(view, at, limit)) at = end
@@ -130,7 +131,7 @@ export function runEnd({ view, bytes }: Region, start: number): number {
  * the batch before it claims, and the run ends on the last batch's checksum if all claims are true. Damage to one batch
  * shows exactly when its own check would show it, and damage to several cancels out once in 2^32 times.
  */
-export function verifyRun(region: Region, start: number, end: number): boolean {
+function verifyRun(region: Region, start: number, end: number): boolean {
   if (end - start < FOLD_FROM_BYTES) return false
   const { view } = region
   const first = start + ATTRIBUTES_AT
@@ -148,6 +149,21 @@ export function verifyRun(region: Region, start: number, end: number): boolean {
   return finish(end - first) === claimed
 }
 
+/** Verifies some batches from `start` on, and gives where the intact ones end: `start` if the first is not. */
+export function verifyFrom(region: Region, start: number): number {
+  const { view, bytes } = region
+  const last = runEnd(region, start)
+  if (verifyRun(region, start, last)) return last
+  let at = start
+  do {
+    const end = entryEnd(view, at, bytes.length)
+    if (end < 0 || isLegacy(view, at)) break
+    if (signedCrc32c(region, at + ATTRIBUTES_AT, end) !== view.getInt32(at + CRC_AT)) break
+    at = end
+  } while (at < last)
+  return at
+}
+
 /** The checksum as a signed integer, which V8 never has to box. */
 export function signedCrc32c(region: Region, start: number, end: number): number {
   return ~(end - start < FOLD_FROM_BYTES ? lookUp(-1, region.view, start, end) : fold(region, start, end))
@@ -156,7 +172,7 @@ export function signedCrc32c(region: Region, start: number, end: number): number
 /** The CRC-32C (Castagnoli) of `bytes.subarray(start, end)`, unsigned. */
 export function crc32c(bytes: Uint8Array, start?: number, end?: number): number {
   const part = start === undefined && end === undefined ? bytes : bytes.subarray(start, end)
-  if (part.length >= FOLD_FROM_BYTES) return ~fold(new Region(part), 0, part.length) >>> 0
+  if (part.length >= Math.min(FOLD_FROM_BYTES, CHUNK_BYTES)) return signedCrc32c(new Region(part), 0, part.length) >>> 0
   // Copying a short input is cheaper than making a view of it.
   WORD_BYTES.set(part)
   return ~lookUp(-1, WORD_VIEW, 0, part.length) >>> 0

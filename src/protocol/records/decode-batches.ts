@@ -4,20 +4,22 @@ import {
   BASE_SEQUENCE_AT,
   CODEC_MASK,
   COMPRESSIONS,
-  type Compression,
   CONTROL,
+  type Compression,
+  CUT,
+  entryEnd,
   isLegacy,
+  LEGACY_ATTRIBUTES_AT,
+  LOG_APPEND_TIME,
   lastOffsetDeltaOf,
   leaderEpochOf,
-  LOG_APPEND_TIME,
   MAGIC_AT,
   MAX_TIMESTAMP_AT,
   PRODUCER_EPOCH_AT,
   PRODUCER_ID_AT,
-  timestampAt,
   TRANSACTIONAL,
+  timestampAt,
 } from './layout.ts'
-import { LEGACY_ATTRIBUTES_AT } from './legacy.ts'
 import { Region } from './region.ts'
 import type { ConsumerRecord, DecodeSettings } from './types.ts'
 
@@ -47,14 +49,19 @@ export interface DecodedBatch {
 /** Every whole batch with its header, control batches too, whatever their offsets. For tools; consumers use `BatchReader`. */
 export function decodeBatches(bytes: Buffer, settings: DecodeSettings = { checkCrc: true }): DecodedBatch[] {
   const batches: DecodedBatch[] = []
-  for (let rest = bytes; ; ) {
-    const reader = new BatchReader(rest, { topic: '', partition: -1, fromOffset: 0n }, settings, true)
-    if (reader.done) return batches
+  const { view } = new Region(bytes)
+  for (let at = 0, end = 0; (end = entryEnd(view, at, bytes.length)) !== CUT; at = end) {
+    // The reader throws on an impossible entry.
+    const entry = bytes.subarray(at, end < 0 ? undefined : end)
     const records: ConsumerRecord[] = []
-    reader.read(records, 0, 0)
-    batches.push(describe(rest.subarray(0, reader.bytesRead), records))
-    rest = rest.subarray(reader.bytesRead)
+    new BatchReader(entry, { topic: '', partition: -1, fromOffset: 0n }, settings, true).read(
+      records,
+      Infinity,
+      Infinity,
+    )
+    batches.push(describe(entry, records))
   }
+  return batches
 }
 
 function describe(bytes: Buffer, records: ConsumerRecord[]): DecodedBatch {

@@ -16,6 +16,8 @@ export const BASE_SEQUENCE_AT = 53
 export const RECORD_COUNT_AT = 57
 export const RECORDS_AT = 61
 
+export const LEGACY_ATTRIBUTES_AT = 17
+
 export const CODEC_MASK = 0x07
 export const LOG_APPEND_TIME = 0x08
 export const TRANSACTIONAL = 0x10
@@ -48,6 +50,11 @@ export function entryEnd(view: DataView, at: number, limit: number): number {
 
 export function isLegacy(view: DataView, at: number): boolean {
   return view.getUint8(at + MAGIC_AT) < 2
+}
+
+/** Of a batch, and 0 for a legacy entry. */
+export function codecOf(view: DataView, at: number): number {
+  return isLegacy(view, at) ? 0 : view.getUint8(at + ATTRIBUTES_AT + 1) & CODEC_MASK
 }
 
 export function leaderEpochOf(view: DataView, at: number): number {

@@ -6,21 +6,20 @@ import {
   COMPRESSIONS,
   entryEnd,
   isLegacy,
+  LEGACY_ATTRIBUTES_AT,
   LOG_APPEND_TIME,
   LOG_OVERHEAD,
   MAGIC_AT,
   timestampAt,
 } from './layout.ts'
-import { NO_HEADERS, type Sink } from './record-decoder.ts'
-import type { Region } from './region.ts'
-import type { DecodeSettings, Slicer } from './types.ts'
+import { NO_HEADERS, type OpenBatch, type Sink } from './record-decoder.ts'
+import type { Region, Span } from './region.ts'
+import type { DecodeSettings, Slicer, TimestampType } from './types.ts'
 
-export const LEGACY_ATTRIBUTES_AT = 17
 const TIMESTAMP_AT = 18
 
 /** A message of magic 0 or 1, which brokers before 4.0 serve as it was written. */
 interface Message {
-  region: Region
   offset: bigint
   magic: number
   attributes: number
@@ -46,32 +45,55 @@ function parseMessage(region: Region, at: number, end: number, checkCrc: boolean
   const offset = view.getBigInt64(at)
   const attributes = view.getUint8(at + LEGACY_ATTRIBUTES_AT)
   const timestamp = magic === 0 ? -1 : timestampAt(view, at + TIMESTAMP_AT)
-  return { region, offset, magic, attributes, timestamp, keyAt, keyLength, valueAt, valueLength }
+  return { offset, magic, attributes, timestamp, keyAt, keyLength, valueAt, valueLength }
+}
+
+/** A legacy entry whose messages have all been checked. */
+export interface OpenLegacy extends OpenBatch {
+  /** How far its last offset lies past its own. */
+  readonly lastDelta: number
+  readonly offsetShift: bigint
+  readonly timestampType: TimestampType
+  readonly appendTime: number | undefined
 }
 
 /** The value of a compressed message is a log of its own. */
-function unwrap(wrapper: Message, settings: DecodeSettings): { messages: Message[]; size: number } {
+function unwrap(region: Region, wrapper: Message, settings: DecodeSettings): Span {
   const codec = wrapper.attributes & CODEC_MASK
   if (COMPRESSIONS[codec] === 'zstd') throw corrupt('its message format does not allow zstd')
   if (wrapper.valueLength < 0) throw corrupt('a compressed message has no value')
-  const { region, start, end } = inflate(
-    codec,
-    wrapper.region,
-    wrapper.valueAt,
-    wrapper.valueAt + wrapper.valueLength,
-    settings,
-  )
-  const messages: Message[] = []
-  for (let at = start; at < end; ) {
-    const next = entryEnd(region.view, at, end)
+  return inflate(codec, region, wrapper.valueAt, wrapper.valueAt + wrapper.valueLength, settings)
+}
+
+export function openLegacy(log: Region, entryAt: number, entryLimit: number, settings: DecodeSettings): OpenLegacy {
+  const outer = parseMessage(log, entryAt, entryLimit, settings.checkCrc)
+  const compressed = (outer.attributes & CODEC_MASK) !== 0
+  const { region, start, end } = compressed
+    ? unwrap(log, outer, settings)
+    : { region: log, start: entryAt, end: entryLimit }
+  let count = 0
+  let first: bigint | undefined
+  let last = 0n
+  for (let at = start, next = 0; at < end; at = next) {
+    next = entryEnd(region.view, at, end)
     if (next < 0 || !isLegacy(region.view, at)) throw corrupt('an inner message has an impossible length or magic')
-    const message = parseMessage(region, at, next, settings.checkCrc)
+    const message = compressed ? parseMessage(region, at, next, settings.checkCrc) : outer
     if (message.attributes & CODEC_MASK) throw corrupt('its compression is nested')
-    if (messages.push(message) > MAX_BATCH_ITEMS) throw tooManyItems()
-    at = next
+    if (count > 0 && message.offset <= last) throw corrupt('its offsets are out of order')
+    if (++count > MAX_BATCH_ITEMS) throw tooManyItems()
+    first ??= message.offset
+    last = message.offset
   }
-  if (messages.length === 0) throw corrupt('a compressed message is empty')
-  return { messages, size: end - start }
+  if (first === undefined) throw corrupt('a compressed message is empty')
+  // Inner offsets are relative under magic 1. Some producers leave the wrapper's offset at 0.
+  const offsetShift = outer.magic === 0 || outer.offset === 0n ? 0n : outer.offset - last
+  if (first + offsetShift < 0n) throw corrupt('its offsets are out of order')
+  const lastDelta = Math.max(Number(last + offsetShift - outer.offset), 0)
+  if (lastDelta > (outer.offset === 0n ? count : 0)) throw corrupt('its messages lie past its own offset')
+  const appendTime = outer.magic === 1 && outer.attributes & LOG_APPEND_TIME ? outer.timestamp : undefined
+  const timestampType =
+    outer.magic === 0 ? 'NoTimestampType' : appendTime === undefined ? 'CreateTime' : 'LogAppendTime'
+  return { region, start, end, count, previousDelta: -1, lastDelta, offsetShift, timestampType, appendTime }
 }
 
 function field(region: Region, start: number, length: number, slicer: Slicer | undefined): unknown {
@@ -79,40 +101,29 @@ function field(region: Region, start: number, length: number, slicer: Slicer | u
   return slicer ? slicer(region.bytes, start, start + length) : region.slice(start, start + length)
 }
 
-/** Decodes one legacy entry. Gives its inflated size, and how far its last offset lies past its own. */
-export function decodeLegacy(
-  region: Region,
-  at: number,
-  end: number,
-  fromOffset: bigint,
-  settings: DecodeSettings,
-  sink: Sink,
-): { size: number; lastDelta: number } {
-  const outer = parseMessage(region, at, end, settings.checkCrc)
-  const { messages, size } =
-    outer.attributes & CODEC_MASK ? unwrap(outer, settings) : { messages: [outer], size: end - at }
-  // Inner offsets are relative under magic 1. Some producers leave the wrapper's offset at 0.
-  const shift = outer.magic === 0 || outer.offset === 0n ? 0n : outer.offset - messages.at(-1)!.offset
-  const lastDelta = Math.max(Number(messages.at(-1)!.offset + shift - outer.offset), 0)
-  if (lastDelta > (outer.offset === 0n ? messages.length : 0)) throw corrupt('its messages lie past its own offset')
-  const appendTime = outer.magic === 1 && (outer.attributes & LOG_APPEND_TIME) !== 0
-  const timestampType = outer.magic === 0 ? 'NoTimestampType' : appendTime ? 'LogAppendTime' : 'CreateTime'
-  let previous = -1n
-  for (const message of messages) {
-    const offset = message.offset + shift
-    if (offset <= previous) throw corrupt('its offsets are out of order')
-    previous = offset
+/** As `decodeRecords`. */
+export function decodeLegacy(batch: OpenLegacy, fromOffset: bigint, stopAt: number, sink: Sink): void {
+  const { region, end } = batch
+  let { start: at, count } = batch
+  while (count > 0) {
+    const next = entryEnd(region.view, at, end)
+    const message = parseMessage(region, at, next, false)
+    const offset = message.offset + batch.offsetShift
+    at = next
+    count--
     if (offset < fromOffset) continue
     sink.out.push({
       topic: sink.topic,
       partition: sink.partition,
       offset,
-      timestamp: appendTime ? outer.timestamp : message.timestamp,
-      timestampType,
-      key: field(message.region, message.keyAt, message.keyLength, sink.key),
-      value: field(message.region, message.valueAt, message.valueLength, sink.value),
+      timestamp: batch.appendTime ?? message.timestamp,
+      timestampType: batch.timestampType,
+      key: field(region, message.keyAt, message.keyLength, sink.key),
+      value: field(region, message.valueAt, message.valueLength, sink.value),
       headers: NO_HEADERS,
     })
+    if (at >= stopAt || sink.out.length >= sink.maxRecords) break
   }
-  return { size, lastDelta }
+  batch.start = at
+  batch.count = count
 }

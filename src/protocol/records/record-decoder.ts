@@ -8,7 +8,6 @@ import {
   LAST_OFFSET_DELTA_AT,
   LOG_APPEND_TIME,
   MAX_TIMESTAMP_AT,
-  RECORD_COUNT_AT,
   timestampAt,
 } from './layout.ts'
 import { BufferView, type Region } from './region.ts'
@@ -24,6 +23,17 @@ export interface Sink {
   partition: number
   key: Slicer | undefined
   value: Slicer | undefined
+  /** Decoding stops, even inside a batch, once `out` is this long. */
+  maxRecords: number
+}
+
+/** The records of a batch that are still to be decoded: `region[start..end)`, inflated. */
+export interface OpenBatch {
+  readonly region: Region
+  start: number
+  readonly end: number
+  count: number
+  previousDelta: number
 }
 
 const MIN_RECORD_BYTES = 7
@@ -86,19 +96,19 @@ function readHeaders(region: Region, count: number, recordEnd: number): Header[]
 }
 
 /**
- * Decodes the records of a magic 2 batch. Its header is at `batchAt` in `header`, and its records, inflated, are
- * `region[start..end)`. Records whose offset delta is below `fromDelta` are checked and left out.
+ * Decodes records of the magic 2 batch whose header is at `batchAt`, until the sink is full or one ends past `stopAt`.
+ * Those whose offset delta is below `fromDelta` are checked and left out. If it throws, `batch` is as it was.
  */
 export function decodeRecords(
   header: DataView,
   batchAt: number,
-  region: Region,
-  start: number,
-  end: number,
+  batch: OpenBatch,
   fromDelta: number,
+  stopAt: number,
   sink: Sink,
 ): void {
-  const count = header.getInt32(batchAt + RECORD_COUNT_AT)
+  const { region, start, end } = batch
+  let { count, previousDelta } = batch
   if (count < 0 || count * MIN_RECORD_BYTES > end - start) throw corrupt('its record count is impossible')
   let itemsLeft = MAX_BATCH_ITEMS - count
   if (itemsLeft < 0) throw tooManyItems()
@@ -107,13 +117,13 @@ export function decodeRecords(
   const appendTime = (header.getInt16(batchAt + ATTRIBUTES_AT) & LOG_APPEND_TIME) !== 0
   const baseTimestamp = timestampAt(header, batchAt + (appendTime ? MAX_TIMESTAMP_AT : BASE_TIMESTAMP_AT))
   const timestampType = appendTime ? 'LogAppendTime' : 'CreateTime'
-  const { out, topic, partition, key, value } = sink
+  const { out, topic, partition, key, value, maxRecords } = sink
   const { bytes, memory, byteOffset } = region
   const text = count > 1 && (key ?? value) ? new BatchText(region, end) : undefined
 
   let recordEnd = start
-  let previousDelta = -1
-  for (let i = 0; i < count; i++) {
+  while (count > 0) {
+    count--
     cursor.at = recordEnd
     recordEnd = varint(bytes) + cursor.at
     if (recordEnd > end) throw corrupt('a record runs past its end')
@@ -159,6 +169,10 @@ export function decodeRecords(
             : new View(memory, byteOffset + valueAt, valueLength),
       headers,
     }
+    if (recordEnd >= stopAt || out.length >= maxRecords) break
   }
-  if (recordEnd !== end) throw corrupt('bytes are left over after its last record')
+  if (count === 0 && recordEnd !== end) throw corrupt('bytes are left over after its last record')
+  batch.start = recordEnd
+  batch.count = count
+  batch.previousDelta = previousDelta
 }

@@ -1,3 +1,5 @@
+import { markAsUntransferable } from 'node:worker_threads'
+
 type BufferView = new (memory: ArrayBufferLike, byteOffset: number, length: number) => Buffer
 
 // The class that `subarray` instantiates. Calling it directly skips the argument checks, a third of a record's cost.
@@ -29,6 +31,12 @@ export interface Span {
   end: number
 }
 
-export function spanOf(bytes: Uint8Array): Span {
-  return { region: new Region(bytes), start: 0, end: bytes.length }
+/** For memory that records will share. Transferring it to a worker would empty all of them, so Node must refuse. */
+export function keepInThread(bytes: Buffer): Buffer {
+  markAsUntransferable(bytes.buffer)
+  return bytes
+}
+
+export function spanOf(bytes: Buffer): Span {
+  return { region: new Region(keepInThread(bytes)), start: 0, end: bytes.length }
 }

@@ -47,4 +47,8 @@ export interface BatchSource {
   fromOffset: bigint
   /** The response's list under read_committed (null or empty if it has none); undefined under read_uncommitted. */
   aborted?: readonly AbortedTransaction[] | null
+  /** The checksums of the batches in so many first bytes are known to match. */
+  verifiedBytes?: number
+  /** Ends the message about a bad batch, for a reader that cannot seek. */
+  advice?: string
 }

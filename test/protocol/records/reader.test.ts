@@ -1,3 +1,4 @@
+import { deepStrictEqual } from 'node:assert'
 import { describe, expect, test } from 'vitest'
 import {
   type ConsumerRecord,
@@ -36,7 +37,12 @@ describe.each(javaLogs)('$name, written by Java', ({ name, magic, count }) => {
     expect(records).toStrictEqual(range(0, count).map((n) => sample(n, magic)))
     const position = { nextOffset: BigInt(count), leaderEpoch: magic === 2 ? 7 : -1 }
     expect(reader).toMatchObject({ ...position, bytesRead: log.length, sawTransactional: false })
-    expect(scanBatches(log)).toEqual({ ...position, wholeBytes: log.length, corrupt: false })
+    expect(scanBatches(log)).toEqual({
+      ...position,
+      wholeBytes: log.length,
+      corrupt: false,
+      compression: name.slice(3),
+    })
     expect(
       decodeBatches(log).flatMap((decoded) => decoded.records.map((r) => decoded.baseOffset + BigInt(r.offsetDelta))),
     ).toEqual(range(0, count).map(BigInt))
@@ -69,6 +75,30 @@ describe.each(javaLogs)('$name, written by Java', ({ name, magic, count }) => {
         false,
       ])
     }
+  })
+
+  test.each([
+    [1, Infinity],
+    [7, Infinity],
+    [Infinity, 1],
+    [Infinity, 100],
+  ])('splits batches at %d records or %d bytes, and can go on or go back from any split', (maxRecords, maxBytes) => {
+    const records: ConsumerRecord[] = []
+    for (let reader = readerOf(log), turn = 0; !reader.done; turn++) {
+      const reopen = reader.bookmark()
+      const [out, again] = [[], []] as ConsumerRecord[][]
+      reader.read(out, maxRecords, maxBytes)
+      expect(out.length).toBeLessThanOrEqual(maxRecords === Infinity ? 9 : maxRecords)
+      expect(reader.nextOffset).toBe(out.at(-1).offset + 1n)
+      for (const other = reopen(); again.length < out.length; ) other.read(again, out.length, Infinity)
+      deepStrictEqual(again, out)
+      records.push(...out)
+      if (turn % 3 > 0) reader = reader.resumeOn(Buffer.from(log), turn % 3 === 1)
+    }
+    deepStrictEqual(
+      records,
+      range(0, count).map((n) => sample(n, magic)),
+    )
   })
 
   test('gives slicers the fields that are not null', () => {
@@ -133,6 +163,14 @@ describe('transactions', () => {
     }
   })
 
+  test('a reader that is made anew still knows which transactions are aborted', () => {
+    const records: ConsumerRecord[] = []
+    for (let reader = readerOf(log, { aborted }); !reader.done; reader = reader.bookmark()()) {
+      reader.read(records, records.length + 1, 1)
+    }
+    expect(offsets(records)).toEqual([2, 3, 4, 7, 8])
+  })
+
   test('drops the rest of a transaction that began before the response', () => {
     expect(offsets(drain(Buffer.concat(entries(log).slice(3)), { aborted, fromOffset: 5n }).records)).toEqual([7, 8])
   })
@@ -169,10 +207,10 @@ describe('how much one call reads', () => {
   ])
 
   test.each([
-    [0, 0, 3],
     [3, Infinity, 3],
-    [4, Infinity, 6],
-    [Infinity, 1, 3],
+    [5, Infinity, 3],
+    [6, Infinity, 6],
+    [Infinity, 50, 3],
     [Infinity, Infinity, 6],
   ])('maxRecords %d and maxBytes %d give %d records, all of one leader epoch', (maxRecords, maxBytes, count) => {
     const reader = readerOf(log)

@@ -6,9 +6,16 @@ import type { DecodeSettings } from '../types.ts'
 import { inflateGzip } from './gzip.ts'
 import { inflateLz4 } from './lz4.ts'
 import { inflateSnappy } from './snappy.ts'
+import { lasting } from './workspace.ts'
 import { inflateZstd } from './zstd.ts'
 
-const BUILT_IN = { gzip: inflateGzip, snappy: inflateSnappy, lz4: inflateLz4, zstd: inflateZstd }
+/** In the order of `COMPRESSIONS`. */
+const BUILT_IN = [undefined, inflateGzip, inflateSnappy, inflateLz4, inflateZstd]
+
+/** With the built-in decoder. The result is valid only until the next call. */
+export function inflateBriefly(codec: number, source: Region, start: number, end: number, maxBytes: number): Buffer {
+  return BUILT_IN[codec]!(source, start, end, maxBytes)
+}
 
 /** Inflates `source[start..end)` into memory that is never written again. Throws only `BadBatch`. */
 export function inflate(codec: number, source: Region, start: number, end: number, settings: DecodeSettings): Span {
@@ -19,7 +26,7 @@ export function inflate(codec: number, source: Region, start: number, end: numbe
   const maxBytes = settings.maxInflatedBytes ?? MAX_INFLATED_BYTES
   const custom = settings.codecs?.[name]
   try {
-    if (custom === undefined) return spanOf(BUILT_IN[name](source, start, end, maxBytes))
+    if (custom === undefined) return spanOf(lasting(inflateBriefly(codec, source, start, end, maxBytes)))
     const bytes = custom(source.slice(start, end))
     if (!ArrayBuffer.isView(bytes)) {
       throw new BadBatch('UNSUPPORTED_CODEC', `needs codecs.${name}, which must return a Uint8Array, synchronously`)

@@ -29,11 +29,15 @@ export function inWorkspace(compressed: Buffer, maxOutputBytes: number, run: (st
   try {
     work.bytes.set(compressed)
     const start = compressed.length + SLACK
-    const output = work.bytes.subarray(start, run(start))
-    return outsize ? output : Buffer.from(output)
+    return work.bytes.subarray(start, run(start))
   } finally {
     if (outsize) Object.assign(work, usual)
   }
+}
+
+/** Takes output out of the workspace, where the next batch would overwrite it. */
+export function lasting(output: Buffer): Buffer {
+  return output.buffer === usual.bytes.buffer ? Buffer.from(output) : output
 }
 
 const copy8 = (from: number, to: number): void => {

@@ -2,7 +2,7 @@ import type { Transform } from 'node:stream'
 import zlib from 'node:zlib'
 import { BadBatch, corrupt, inflatesPast } from '../bad-batch.ts'
 import type { Region } from '../region.ts'
-import { WORKSPACE_BYTES, workspace } from './workspace.ts'
+import { lasting, WORKSPACE_BYTES, workspace } from './workspace.ts'
 
 type Stretch = [bytes: Buffer, from: number, length: number]
 
@@ -144,7 +144,8 @@ export function inflateZstd(source: Region, start: number, end: number, maxBytes
     const take = (piece: Buffer): void => {
       total += piece.length
       if (total > maxBytes) throw inflatesPast(maxBytes)
-      if (piece.length > 0) pieces.push(useEngine ? Buffer.from(piece) : piece)
+      const isLast = frame.end === end && piece.length < WORKSPACE_BYTES
+      if (piece.length > 0) pieces.push(isLast ? piece : lasting(piece))
     }
     if (!frame.skippable) {
       if (useEngine) inflateFrame(nodeZstd, source.bytes, at, frame.end, take)
