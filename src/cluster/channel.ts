@@ -4,6 +4,7 @@ import type { AnyApi, ResponseOf } from '../protocol/index.ts'
 import { type Address, formatAddress } from './address.ts'
 import { Connection } from './connection.ts'
 import { CONNECT_TIMEOUT_MS, type RequestInfo, type Settings } from './settings.ts'
+import type { Dial } from './transport.ts'
 import type { Body, SendOptions } from './wire.ts'
 
 /** Load balancers drop idle connections without a word, some after four minutes. */
@@ -34,6 +35,8 @@ interface Waiter {
 
 /** A line to one broker. It connects on demand, and holds requests while it connects, is throttled or re-authenticates. */
 export class Channel {
+  /** How its next connection is made, if not from this thread. */
+  dial: Dial | undefined
   readonly #host: ChannelHost
   readonly #pipelined: boolean
   readonly #waiters: Waiter[] = []
@@ -232,6 +235,7 @@ export class Channel {
       target,
       settings,
       request && ((info) => request({ ...info, nodeId: target.nodeId })),
+      this.dial,
     )
     this.#connection = connection
     await connection.establish(timeoutMs)

@@ -12,6 +12,7 @@ import {
 import { type Address, formatAddress } from './address.ts'
 import { authenticate } from './sasl/authenticate.ts'
 import { type MaxVersions, Settings, type TransportOptions } from './settings.ts'
+import type { Dial } from './transport.ts'
 import { type Body, type RequestListener, type SendOptions, Wire } from './wire.ts'
 
 export const SOFTWARE = { clientSoftwareName: 'odradek', clientSoftwareVersion: '0.1.0' }
@@ -38,6 +39,7 @@ export class Connection {
   readonly #target: Address
   readonly #settings: Settings
   readonly #onRequest: RequestListener | undefined
+  readonly #dial: Dial | undefined
   #wire: Wire
   #closed = false
   /** Ends a wait for the user's SASL callback, which closing the socket would not. */
@@ -53,12 +55,13 @@ export class Connection {
   }
 
   /** @internal */
-  constructor(target: Address, settings: Settings, onRequest?: RequestListener) {
+  constructor(target: Address, settings: Settings, onRequest?: RequestListener, dial?: Dial) {
     this.address = formatAddress(target)
     this.#target = { host: target.host, port: target.port }
     this.#settings = settings
     this.#onRequest = onRequest
-    this.#wire = new Wire(target, settings, onRequest)
+    this.#dial = dial
+    this.#wire = new Wire(target, settings, onRequest, dial)
   }
 
   get closed(): boolean {
@@ -169,7 +172,7 @@ export class Connection {
     let answer = await ask(newest).catch((error: OdradekError) => {
       // Some brokers hang up on a version that they do not know, where Kafka answers with an error.
       if (this.#closed || this.#wire.stage !== 'greeting' || error.code !== 'CONNECTION_FAILED') throw error
-      this.#wire = new Wire(this.#target, this.#settings, this.#onRequest)
+      this.#wire = new Wire(this.#target, this.#settings, this.#onRequest, this.#dial)
       return ask(0)
     })
     if (answer.errorCode === KafkaCode.UNSUPPORTED_VERSION) {
