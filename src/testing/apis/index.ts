@@ -4,13 +4,12 @@ import * as commits from './commits.ts'
 import { describeConfigs } from './configs.ts'
 import { fetch } from './fetch.ts'
 import * as groupAdmin from './group-admin.ts'
-import * as groups from './groups.ts'
+import * as membership from './membership.ts'
 import * as metadata from './metadata.ts'
 import * as offsets from './offsets.ts'
 import { produce } from './produce.ts'
 import { type Service, service } from './service.ts'
 import { shareAcknowledge, shareFetch } from './share-fetch.ts'
-import { shareGroupDescribe, shareGroupHeartbeat } from './share-groups.ts'
 import * as topics from './topics.ts'
 import * as transactions from './transactions.ts'
 
@@ -64,15 +63,15 @@ export const services = {
   ListOffsets: offsets.listOffsets,
   OffsetForLeaderEpoch: offsets.offsetForLeaderEpoch,
   Fetch: fetch,
-  JoinGroup: groups.joinGroup,
-  SyncGroup: groups.syncGroup,
-  Heartbeat: groups.heartbeat,
-  LeaveGroup: groups.leaveGroup,
-  DescribeGroups: groups.describeGroups,
-  ConsumerGroupHeartbeat: groups.consumerGroupHeartbeat,
-  ConsumerGroupDescribe: groups.consumerGroupDescribe,
-  ShareGroupHeartbeat: shareGroupHeartbeat,
-  ShareGroupDescribe: shareGroupDescribe,
+  JoinGroup: membership.joinGroup,
+  SyncGroup: membership.syncGroup,
+  Heartbeat: membership.heartbeat,
+  LeaveGroup: membership.leaveGroup,
+  DescribeGroups: groupAdmin.describeGroups,
+  ConsumerGroupHeartbeat: membership.consumerGroupHeartbeat,
+  ConsumerGroupDescribe: groupAdmin.consumerGroupDescribe,
+  ShareGroupHeartbeat: membership.shareGroupHeartbeat,
+  ShareGroupDescribe: groupAdmin.shareGroupDescribe,
   ShareFetch: shareFetch,
   ShareAcknowledge: shareAcknowledge,
   ListGroups: groupAdmin.listGroups,

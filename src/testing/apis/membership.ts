@@ -1,22 +1,17 @@
 import {
-  ConsumerGroupDescribe,
   ConsumerGroupHeartbeat,
-  DescribeGroups,
   Heartbeat,
   JoinGroup,
   KafkaCode,
   LeaveGroup,
+  ShareGroupHeartbeat,
   SyncGroup,
 } from '../../protocol/index.ts'
 import { ClassicGroup, joinError, syncError } from '../groups/classic.ts'
 import { ConsumerGroup } from '../groups/consumer.ts'
 import { heartbeatError } from '../groups/membership.ts'
-import { nestPartitions } from '../log/topic.ts'
+import { ShareGroup } from '../groups/share.ts'
 import { type Context, clientOf, coordinated, service } from './service.ts'
-
-const NO_BYTES = Buffer.alloc(0)
-/** `memberType` in ConsumerGroupDescribe. */
-const CONSUMER_PROTOCOL_MEMBER = 1
 
 function classicGroup(context: Context, groupId: string): ClassicGroup | number {
   const group = coordinated(context, groupId)
@@ -57,36 +52,6 @@ export const leaveGroup = service(LeaveGroup, (request, context) => {
   return { errorCode: KafkaCode.NONE, members }
 })
 
-export const describeGroups = service(DescribeGroups, ({ groups }, context) => ({
-  groups: groups.map((groupId) => {
-    const blank = { errorCode: KafkaCode.NONE, groupId, protocolType: '', protocolData: '', members: [] }
-    const group = coordinated(context, groupId)
-    if (typeof group === 'number') return { ...blank, errorCode: group, groupState: '' }
-    const { membership, commits } = group
-    if (!membership && !commits.empty) return { ...blank, groupState: 'Empty' }
-    if (!(membership instanceof ClassicGroup)) {
-      const errorCode = context.version >= 6 ? KafkaCode.GROUP_ID_NOT_FOUND : KafkaCode.NONE
-      return { ...blank, errorCode, groupState: 'Dead' }
-    }
-    // Kafka shows the assignor and the members' data only between rebalances.
-    const stable = membership.state === 'Stable'
-    return {
-      ...blank,
-      groupState: membership.state,
-      protocolType: membership.protocolType,
-      protocolData: stable ? membership.protocolName! : '',
-      members: Array.from(membership.members, (member) => ({
-        memberId: member.id,
-        groupInstanceId: member.join.groupInstanceId,
-        clientId: member.clientId,
-        clientHost: member.clientHost,
-        memberMetadata: stable ? membership.metadataOf(member) : NO_BYTES,
-        memberAssignment: stable ? member.assignment : NO_BYTES,
-      })),
-    }
-  }),
-}))
-
 export const consumerGroupHeartbeat = service(ConsumerGroupHeartbeat, (request, context) => {
   const group = coordinated(context, request.groupId)
   if (typeof group === 'number') return heartbeatError(group)
@@ -103,34 +68,25 @@ export const consumerGroupHeartbeat = service(ConsumerGroupHeartbeat, (request, 
   return consumer.heartbeat(request, clientOf(context))
 })
 
-export const consumerGroupDescribe = service(ConsumerGroupDescribe, ({ groupIds }, context) => ({
-  groups: groupIds.map((groupId) => {
-    const group = coordinated(context, groupId)
-    if (typeof group === 'number' || !(group.membership instanceof ConsumerGroup)) {
-      const errorCode = typeof group === 'number' ? group : KafkaCode.GROUP_ID_NOT_FOUND
-      return { errorCode, groupId, groupState: '', groupEpoch: 0, assignmentEpoch: 0, assignorName: '', members: [] }
-    }
-    const { state, epoch, assignor, members } = group.membership
-    return {
-      errorCode: KafkaCode.NONE,
-      groupId,
-      groupState: state,
-      groupEpoch: epoch,
-      assignmentEpoch: epoch,
-      assignorName: assignor,
-      members: Array.from(members, (member) => ({
-        memberId: member.id,
-        instanceId: member.instanceId,
-        rackId: member.rackId,
-        memberEpoch: member.epoch,
-        clientId: member.clientId,
-        clientHost: member.clientHost,
-        subscribedTopicNames: member.topicNames,
-        subscribedTopicRegex: member.regex,
-        assignment: { topicPartitions: nestPartitions(member.assigned) },
-        targetAssignment: { topicPartitions: nestPartitions(member.target) },
-        memberType: CONSUMER_PROTOCOL_MEMBER,
-      })),
-    }
-  }),
-}))
+export const shareGroupHeartbeat = service(ShareGroupHeartbeat, (request, context) => {
+  const { groupId, memberId, memberEpoch, rackId, subscribedTopicNames } = request
+  const group = coordinated(context, groupId)
+  if (typeof group === 'number') return heartbeatError(group)
+  const joins = memberEpoch === 0
+  if (
+    groupId === '' ||
+    memberId === '' ||
+    rackId === '' ||
+    memberEpoch < -1 ||
+    (joins && !subscribedTopicNames?.length)
+  ) {
+    return heartbeatError(KafkaCode.INVALID_REQUEST, 'An id is empty, the epoch is below -1, or a join names no topics')
+  }
+  const { topics, changed } = context.cluster
+  if (joins) group.adopt(ShareGroup, () => new ShareGroup(topics, group.config, changed))
+  if (group.membership instanceof ShareGroup) return group.membership.heartbeat(request, clientOf(context))
+  return heartbeatError(
+    KafkaCode.GROUP_ID_NOT_FOUND,
+    `Group ${groupId} ${group.exists ? 'is not a share group' : 'not found'}.`,
+  )
+})
