@@ -65,6 +65,18 @@ test('a group holds a limited number of records, and passes over deleted ones', 
   expect(await a.fetch(5, { ...NOW, acks: [[0, 0, RELEASE]] })).toBe('3:1 4:1')
 })
 
+test('an injected error for a partition keeps the session and the locks', async () => {
+  const { cluster, member, states } = await setUp()
+  cluster.produce('t', ['a', 'b'])
+  const a = await member()
+  await a.fetch(1, NOW)
+  cluster.intercept('*', (call) => call.fail('KAFKA_STORAGE_ERROR'), { times: 2 })
+  expect(await a.fetch(1, { ...NOW, acks: [[0, 0, ACCEPT]] })).toBe('KAFKA_STORAGE_ERROR KAFKA_STORAGE_ERROR')
+  expect(await a.acknowledge([[0, 0, ACCEPT]])).toBe('KAFKA_STORAGE_ERROR')
+  expect(states()).toEqual(['acquired', 'available'])
+  expect(await a.fetch(1, { ...NOW, acks: [[0, 0, ACCEPT]] })).toBe('1:1')
+})
+
 test('a group can start a duration ago', async () => {
   const { cluster, member } = await setUp({ 'share.auto.offset.reset': 'by_duration:PT1H30M' })
   cluster.produce(
