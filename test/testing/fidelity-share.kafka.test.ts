@@ -9,7 +9,7 @@ import { clusterForTest, connectToCoordinator, connectToLeader } from './wire.ts
 /** Makes a topic of two batches of three records, and a group of the same name with this config. */
 type Prepare = (name: string, config: Config) => Promise<{ brokers: string }>
 
-const RECORDS = [...'abcdef'].map((value) => ({ value }))
+const RECORDS = ['a', 'b', 'c', 'd', 'e', 'f'].map((value) => ({ value }))
 /** For a fetch that must get something. Kafka first loads the partition's state. */
 const WAIT = { maxWaitMs: 20_000 }
 
