@@ -1,3 +1,4 @@
+import { api, field, int8, int16, list } from '../../../src/protocol/schema.ts'
 import {
   ApiVersions,
   CreateTopics,
@@ -9,7 +10,6 @@ import {
   Metadata,
   ZERO_UUID,
 } from '../../../src/protocol.ts'
-import { api, field, int8, int16, list } from '../../../src/protocol/schema.ts'
 import { same } from '../report.ts'
 import { type Check, ensure, eventually, expectCode, only, settled } from './check.ts'
 import { awaitTopic, deleteTopic, describeTopic, requestTopic } from './topic.ts'

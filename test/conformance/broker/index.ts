@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto'
 import { messageOf } from '../../../src/errors.ts'
 import { versionsOf } from '../../protocol/arbitraries.ts'
 import type { Result } from '../report.ts'
+import { adminChecks } from './admin-checks.ts'
 import { type Check, type Context, expectCode } from './check.ts'
 import { classicChecks } from './classic-checks.ts'
 import { Client, type ClientOptions, Skip } from './client.ts'
@@ -14,7 +15,7 @@ import { awaitTopic, deleteTopic, fillTopic, requestTopic } from './topic.ts'
 // Most of the time is spent waiting for the broker's initial rebalance delay.
 const CONCURRENCY = 24
 
-const checks = [...clusterChecks, ...logChecks, ...classicChecks, ...heartbeatChecks]
+const checks = [...clusterChecks, ...logChecks, ...classicChecks, ...heartbeatChecks, ...adminChecks]
 
 async function runCheck({ api, behaviour, unoffered, run }: Check, context: Context): Promise<Result> {
   const { client, version } = context
