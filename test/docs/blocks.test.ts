@@ -64,8 +64,15 @@ test('a block that names another host is not run', () => {
   expect(namesAnotherHost(`brokers: ['${BROKERS}']`)).toBe(false)
 })
 
-// The test broker has no share groups. Their example runs on Kafka, in test/share.
-const runnable = blocks.filter(({ code }) => !namesAnotherHost(code) && !code.includes('new ShareConsumer'))
+const forJest = blocks.filter(({ code }) => code.includes('@jest/globals'))
+const runnable = blocks.filter((block) => !namesAnotherHost(block.code) && !forJest.includes(block))
+
+test.each(forJest)('the block at $where passes under Jest', async ({ file }) => {
+  const config = { rootDir: project, testMatch: [`<rootDir>/${file}`], transform: {}, watchman: false }
+  const jest = spawnNode(join(ROOT, 'node_modules/jest/bin/jest.js'), ['--json', '--config', JSON.stringify(config)])
+  await jest.exited
+  expect(JSON.parse(jest.lines.join('') || '{}'), jest.stderr).toMatchObject({ success: true, numPendingTests: 0 })
+})
 
 test.each(runnable)('the block at $where runs', async ({ code, file }) => {
   const cluster = await startCluster()
@@ -82,6 +89,15 @@ test.each(runnable)('the block at $where runs', async ({ code, file }) => {
   cluster.intercept('Fetch', ({ request }) => {
     fetchedAll ||= request.topics.some(({ partitions }) => partitions.some(({ fetchOffset }) => fetchOffset === 3n))
   })
+  cluster.intercept('ShareFetch', async (call) => {
+    const { responses } = await call.next()
+    fetchedAll ||= responses.some(({ partitions }) =>
+      partitions.some(({ acquiredRecords }) => acquiredRecords.length > 0),
+    )
+  })
+  for (const [, groupId] of code.includes('new ShareConsumer') ? code.matchAll(/groupId: '(.*?)'/g) : []) {
+    cluster.configureGroup(groupId, { 'share.auto.offset.reset': 'earliest' })
+  }
 
   const script = join(project, 'out', file.replace(/\.ts$/, '.js'))
   writeFileSync(script, readFileSync(script, 'utf8').replaceAll(BROKERS, cluster.brokers))
