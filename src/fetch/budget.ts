@@ -117,7 +117,7 @@ export class Budget {
   #freeBytes(): number {
     const held = this.#decodedBytes + Math.max(this.#inflatedBytes, this.#compressed ? this.maxInflatedBytes : 0)
     const counted = this.#overdrawn ? Math.min(held, (this.maxBytes * 3) / 4) : held
-    return this.maxBytes - this.#reservedBytes - this.#frameBytes - counted
+    return Math.floor(this.maxBytes - this.#reservedBytes - this.#frameBytes - counted)
   }
 
   /** One slow partition would otherwise pin every response that it has a share in, and starve the others. */

@@ -1,3 +1,4 @@
+import type { OdradekError } from '../errors.ts'
 import type { DecodeSettings } from '../protocol/records/index.ts'
 
 export interface FetchSettings extends DecodeSettings {
@@ -10,10 +11,13 @@ export interface FetchSettings extends DecodeSettings {
   maxBufferedBytes: number
   /** The most that one fetch may ask for. */
   maxFetchBytes: number
+  /** The most fetch threads to use. Undefined follows the number of CPUs. */
+  threads?: number
 }
 
 export interface FetchObserver {
   fatal(error: unknown): void
+  warning?(error: OdradekError): void
   /** The budget has no room for another fetch. */
   exhausted(): void
   fetched?(reply: { nodeId: number; bytes: number; partitions: number; durationMs: number }): void

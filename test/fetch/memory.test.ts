@@ -57,6 +57,15 @@ test('inflated batches stay within the budget under a slow loop, and every parti
   expect(peak).toBeLessThan(13 * MiB)
 })
 
+test('compressed data flows through a small budget of any size', async ({ scope }) => {
+  const cluster = await scope.cluster({ partitions: 4 })
+  for (const partition of range(0, 4)) {
+    cluster.produce('t', numbered(0, 3000, { partition, bytes: 20 }), { compression: 'gzip', batchRecords: 100 })
+  }
+  const reading = await scope.read(cluster, { maxBufferedBytes: 20_000, until: 'end' }).finished()
+  for (const partition of range(0, 4)) expect(reading.numbers(partition)).toEqual(range(0, 3000))
+})
+
 test('any number of blocked partitions hold up only themselves', async ({ scope }) => {
   const cluster = await scope.cluster({ partitions: 41 })
   for (const partition of range(0, 40)) cluster.produce('t', numbered(0, 200, { partition, bytes: KiB }))
