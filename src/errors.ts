@@ -40,6 +40,7 @@ export type ErrorCode =
   | 'SHARE_STARTS_AT_LATEST'
   | 'DELIVERY_LIMIT_REACHED'
   | 'SERIALIZATION_FAILED'
+  | 'BUFFER_FULL'
   | 'RECORD_TOO_LARGE'
   | 'SEND_TIMED_OUT'
   | 'SEND_OUTCOME_UNKNOWN'
@@ -56,6 +57,8 @@ export interface ErrorDetails {
   topic?: string
   partition?: number
   offset?: bigint
+  /** Of a batch that cannot be read: where the next one seems to start. */
+  nextOffset?: bigint
   /** Kafka's own name for the error, such as `NOT_COORDINATOR`. */
   kafkaCode?: string
   /** Whether the same request may succeed later. */
@@ -70,6 +73,7 @@ export class OdradekError extends Error {
   declare readonly topic?: string
   declare readonly partition?: number
   declare readonly offset?: bigint
+  declare readonly nextOffset?: bigint
   declare readonly kafkaCode?: string
 
   constructor(code: ErrorCode, message: string, { cause, retriable = false, ...where }: ErrorDetails = {}) {

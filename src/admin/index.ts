@@ -1,1 +1,1 @@
-export { type GroupLagOptions, type GroupPartitionLag, groupLag, type PartitionLag } from './lag.ts'
+export { type GroupLagOptions, type GroupPartitionLag, groupLag } from './lag.ts'

@@ -24,7 +24,15 @@ import { run } from './delivery/run.ts'
 import { createGroup } from './group.ts'
 import { ConsumerHealth } from './health.ts'
 import { lag } from './lag.ts'
-import { type Committable, commitDelivered, commitOffsets, commitRecords, committed } from './manual-commit.ts'
+import {
+  type Committable,
+  commitDelivered,
+  commitOffsets,
+  commitRecords,
+  committed,
+  type GroupMetadata,
+  groupMetadata,
+} from './manual-commit.ts'
 import { aPartition, checkOptions, fetchSettings, seekTarget, somePartitions } from './options.ts'
 import { openPort } from './port.ts'
 import { countStats } from './stats.ts'
@@ -49,6 +57,7 @@ function wire(owner: object, options: AnyOptions) {
   const { cluster, lifecycle, reporter } = processing
   const fetcher: Fetcher = new Fetcher(cluster, fetchSettings(options), {
     fatal: lifecycle.fail,
+    warning: (error) => reporter.warn(error),
     exhausted: () => queue.flush(),
     fetched: (reply) => reporter.emit('fetch', reply),
   })
@@ -161,6 +170,11 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
   /** The group's commits for these partitions, or for the owned ones. Those without a commit are left out. */
   committed(partitions?: readonly TopicPartition[]): Promise<Required<PartitionOffset>[]> {
     return committed(this.#parts, partitions)
+  }
+
+  /** What a transactional producer needs to commit for this member. It throws if any of `records` has a new owner. */
+  groupMetadata(records: ConsumerRecord<K, V> | readonly ConsumerRecord<K, V>[] | Batch<K, V> = []): GroupMetadata {
+    return groupMetadata(this.#parts, records as Committable)
   }
 
   /** The next record of the partition comes from there. Records in hand are voided, and the target counts as done. */

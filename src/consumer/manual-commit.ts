@@ -6,7 +6,7 @@ import type { Position } from '../fetch/index.ts'
 import { comparePartitions, type TopicPartition } from '../partitions.ts'
 import type { Processing } from '../processing/processing.ts'
 import type { AnyRecord } from '../processing/types.ts'
-import { notOwned } from './assignment/assignment.ts'
+import { type Assignment, notOwned } from './assignment/assignment.ts'
 import type { Membership } from './assignment/final-assignment.ts'
 import { type Commits, lostBeforeCommit } from './commits.ts'
 import type { ReadyQueue } from './delivery/ready-queue.ts'
@@ -30,20 +30,8 @@ const someOffsets = arrayOf((value, name) => {
 /** Marks nothing if any record is from an earlier ownership. */
 export async function commitRecords({ assignment, queue, commits }: Parts, given: Committable): Promise<void> {
   if (!commits) throw needsGroup('commit()')
-  const marks = new Map<Partition, bigint[]>()
-  let partition: Partition | undefined
-  for (const record of listOf(given)) {
-    if (typeof record?.offset !== 'bigint') {
-      const problem = 'takes records or a batch as they were read. For positions, use commitOffsets()'
-      throw invalidOption('commit(records)', problem)
-    }
-    if (partition?.partition !== record.partition || partition.topic !== record.topic)
-      partition = assignment.get(record)
-    if (!partition?.handedOut.has(record, record.offset)) throw lostBeforeCommit(record)
-    if (!marks.get(partition)?.push(record.offset)) marks.set(partition, [record.offset])
-  }
   const positions = new Map<Partition, Position | undefined>()
-  for (const [owned, offsets] of marks) {
+  for (const [owned, offsets] of offsetsOf(assignment, given)) {
     const inOrder = queue.reader?.isLoop !== false
     positions.set(owned, inOrder ? owned.offsets.markThrough(offsets) : owned.offsets.markEach(offsets))
     owned.advance()
@@ -98,6 +86,38 @@ export async function committed(
 export async function reachBrokers({ processing: { lifecycle }, rebalance }: Membership): Promise<void> {
   if (!rebalance.hasAssigned) await lifecycle.connect()
   if (lifecycle.isClosed) throw lifecycle.whyClosed
+}
+
+export interface GroupMetadata {
+  groupId: string
+  generationId: number
+  memberId: string
+  groupInstanceId: string | null
+}
+
+/** Brokers check only the generation, so a member that has joined again must itself refuse its earlier records. */
+export function groupMetadata({ assignment, group }: Membership, records: Committable): GroupMetadata {
+  if (!group) throw needsGroup('groupMetadata()')
+  offsetsOf(assignment, records)
+  const { memberId = '', generation: generationId = -1 } = group.member?.info ?? {}
+  return { groupId: group.id, generationId, memberId, groupInstanceId: group.member?.options.instanceId ?? null }
+}
+
+/** Throws if any record is from an earlier ownership of its partition. */
+function offsetsOf(assignment: Assignment, given: Committable): Map<Partition, bigint[]> {
+  const marks = new Map<Partition, bigint[]>()
+  let partition: Partition | undefined
+  for (const record of listOf(given)) {
+    if (typeof record?.offset !== 'bigint') {
+      const problem = 'takes records or a batch as they were read. For positions, use commitOffsets()'
+      throw invalidOption('commit(records)', problem)
+    }
+    if (partition?.partition !== record.partition || partition.topic !== record.topic)
+      partition = assignment.get(record)
+    if (!partition?.handedOut.has(record, record.offset)) throw lostBeforeCommit(record)
+    if (!marks.get(partition)?.push(record.offset)) marks.set(partition, [record.offset])
+  }
+  return marks
 }
 
 function needsGroup(caller: string): OdradekError {

@@ -69,6 +69,7 @@ const consumerChecks: Record<keyof ConsumerOptions, Check> = {
   onOutOfRange: oneOf('resume', 'fail'),
   isolation: oneOf('read_committed', 'read_uncommitted'),
   fetch: fields({ minBytes: integer(1, MAX_INT32), maxWaitMs: milliseconds, maxPartitionBytes: integer(1, MAX_INT32) }),
+  threads: integer(0, 16),
   autoCommit: boolean,
   autoCommitIntervalMs: milliseconds,
   groupProtocol: oneOf('classic', 'consumer'),
@@ -114,6 +115,7 @@ export function fetchSettings(options: AnyOptions): FetchSettings {
   return {
     readCommitted: options.isolation !== 'read_uncommitted',
     rack: options.rack,
+    threads: options.threads,
     minBytes: options.fetch?.minBytes ?? 1,
     maxWaitMs: options.fetch?.maxWaitMs ?? 500,
     maxPartitionBytes: options.fetch?.maxPartitionBytes,

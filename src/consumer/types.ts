@@ -5,7 +5,8 @@ import type { CommonEvents, CommonOptions, CommonStats, HandlerContext, Retry } 
 import type { ConsumerRecord } from '../protocol/records/index.ts'
 
 export type SeekTarget = bigint | OffsetSpec
-export type Hook = (partitions: TopicPartition[]) => unknown
+/** A promise that it gives is awaited. The type says `void`, so that a hook can name the consumer that it is for. */
+export type Hook = (partitions: TopicPartition[]) => void
 
 export interface ConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K, V> {
   /** Leave it out to read every partition and commit nothing. */
@@ -20,6 +21,8 @@ export interface ConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K
   onOutOfRange?: 'resume' | 'fail'
   isolation?: 'read_committed' | 'read_uncommitted'
   fetch?: { minBytes?: number; maxWaitMs?: number; maxPartitionBytes?: number }
+  /** The most worker threads that fetch, verify and inflate while a backlog is read quickly. */
+  threads?: number
   autoCommit?: boolean
   autoCommitIntervalMs?: number
   groupProtocol?: 'classic' | 'consumer'

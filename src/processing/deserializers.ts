@@ -1,3 +1,4 @@
+import { type StandardSchema, validatorOf } from '../client/standard-schema.ts'
 import { invalidOption } from '../errors.ts'
 import { type Header, jsonSlicer, type Slicer, utf8Slicer } from '../protocol/records/index.ts'
 
@@ -8,20 +9,6 @@ export interface DeserializerContext {
 
 /** Never called for a null key or value, which stays null. */
 export type Deserializer<T> = (bytes: Buffer, context: DeserializerContext) => T | PromiseLike<T>
-
-type Validation<T> =
-  | { readonly value: T; readonly issues?: undefined }
-  | {
-      readonly issues: readonly {
-        message: string
-        path?: readonly (PropertyKey | { key: PropertyKey })[] | undefined
-      }[]
-    }
-
-/** The part of https://standardschema.dev that `json` uses. zod, valibot and ArkType schemas fit. */
-export interface StandardSchema<T> {
-  readonly '~standard': { readonly validate: (value: unknown) => Validation<T> | Promise<Validation<T>> }
-}
 
 /** The built-in deserializers that can work straight on a batch's bytes. Bytes need no slicer. */
 export const slicers = new WeakMap<Deserializer<unknown>, Slicer | undefined>()
@@ -49,23 +36,8 @@ export function json<T = unknown>(schema?: StandardSchema<T>): Deserializer<T> {
   refuseCallAsDeserializer('json', schema)
   const parse = sliced<T>(jsonSlicer)
   if (schema === undefined) return parse
-  const standard = schema?.['~standard']
-  if (typeof standard?.validate !== 'function') {
-    throw invalidOption('json(schema)', 'must be a Standard Schema, such as one from zod or valibot')
-  }
-  return (value) => {
-    const result = standard.validate(parse(value))
-    return result instanceof Promise ? result.then(validated) : validated(result)
-  }
-}
-
-function validated<T>(result: Validation<T>): T {
-  if (!result.issues) return result.value
-  const problems = result.issues.slice(0, 5).map(({ message, path = [] }) => {
-    const at = path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.')
-    return at ? `${at}: ${message}` : message
-  })
-  throw new Error(problems.join('; '), { cause: result.issues })
+  const validate = validatorOf(schema, 'json(schema)')
+  return (value) => validate(parse(value))
 }
 
 /** `value: json` for `value: json()` would otherwise turn every value into a function. */

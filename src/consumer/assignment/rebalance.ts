@@ -182,7 +182,7 @@ export class Rebalance {
       if (partitions.length === 0 || lifecycle.abandoned) return
       this.#hookSince = performance.now()
       try {
-        await hook(sortedPartitions(partitions))
+        await (hook(sortedPartitions(partitions)) as unknown)
       } catch (cause) {
         // What the hook should have flushed is not safe, so nothing more may be committed for these.
         if (name === 'onRevoked') for (const partition of partitions) partition.losePosition()
