@@ -1,4 +1,4 @@
-import { type GroupPartitionLag, groupLag } from '../admin/lag.ts'
+import { type GroupPartitionLag, groupLag } from '../admin/index.ts'
 import { sleep } from '../async.ts'
 import { isRetriable, printable, quote } from '../errors.ts'
 import { connectionOptions } from './connection.ts'
