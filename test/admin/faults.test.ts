@@ -113,7 +113,10 @@ test("a moved commit keeps a checkpoint's subscription and drops its done list, 
   cluster.setCommitted('billing', [{ ...P0, offset: 1n, metadata }])
   expect(await admin.committed('billing')).toEqual([{ ...P0, nextOffset: 1n, metadata: '' }])
   await admin.commitOffsets('billing', [{ ...P0, nextOffset: 0n }])
-  expect(decodeCheckpoint(0n, cluster.committed('billing')[0]!.metadata)).toEqual({ partitions: 1 })
+  expect(decodeCheckpoint(0n, cluster.committed('billing')[0]!.metadata)).toEqual({
+    partitions: 1,
+    patterns: new Map(),
+  })
 })
 
 test('describes a share group, and says that it has no commits', async () => {
