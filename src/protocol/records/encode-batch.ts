@@ -1,8 +1,8 @@
-import { gzipSync } from 'node:zlib'
 import { OdradekError } from '../../errors.ts'
-import { nodeZstd } from './compression/zstd.ts'
+import { compressSync } from './compression/compress.ts'
 import { crc32c } from './crc32c.ts'
 import * as layout from './layout.ts'
+import { bodyBytes, byteLength, MAX_PREFIX_BYTES, writeBody, writePrefix } from './record-encoder.ts'
 import type { Header } from './types.ts'
 
 export interface RecordInput {
@@ -28,45 +28,42 @@ export interface BatchInput {
   lastOffsetDelta?: number
   /** Defaults to the latest timestamp of the records. */
   maxTimestamp?: number
-  /** Snappy and LZ4 are read but not written. */
   compression?: layout.Compression
   records: readonly RecordInput[]
 }
 
-/** Bytes, or a number to be written as a zigzag varint. */
-type Part = number | Buffer
-
-/** Writes at `at` if there is a target, and gives the position after the parts either way. */
-function writeParts(parts: readonly Part[], target?: Buffer, at = 0): number {
-  for (const part of parts) {
-    if (typeof part !== 'number') {
-      target?.set(part, at)
-      at += part.length
-      continue
-    }
-    // The sign goes in separately, since doubling the number could pass 2^53.
-    const magnitude = part < 0 ? -part - 1 : part
-    let byte = (magnitude % 64) * 2 + (part < 0 ? 1 : 0)
-    for (let rest = Math.floor(magnitude / 64); rest > 0; rest = Math.floor(rest / 128)) {
-      if (target) target[at] = byte | 0x80
-      at++
-      byte = rest % 128
-    }
-    if (target) target[at] = byte
-    at++
-  }
-  return at
+export interface BatchHeader extends Omit<BatchInput, 'records'> {
+  count: number
+  baseTimestamp: number
+  maxTimestamp: number
+  lastOffsetDelta: number
 }
 
-function sized(bytes: Buffer | null | undefined): Part[] {
-  return bytes ? [bytes.length, bytes] : [-1]
+/** Fills in the start of a batch whose records are in place, checksum included. */
+export function writeBatchHeader(bytes: Buffer, header: BatchHeader): void {
+  const attributes =
+    layout.COMPRESSIONS.indexOf(header.compression ?? 'none') |
+    (header.logAppendTime ? layout.LOG_APPEND_TIME : 0) |
+    (header.transactional ? layout.TRANSACTIONAL : 0) |
+    (header.control ? layout.CONTROL : 0)
+  bytes.writeBigInt64BE(header.baseOffset ?? 0n)
+  bytes.writeInt32BE(bytes.length - layout.LOG_OVERHEAD, layout.LENGTH_AT)
+  bytes.writeInt32BE(header.leaderEpoch ?? -1, layout.LEADER_EPOCH_AT)
+  bytes.writeInt8(2, layout.MAGIC_AT)
+  bytes.writeInt16BE(attributes, layout.ATTRIBUTES_AT)
+  bytes.writeInt32BE(header.lastOffsetDelta, layout.LAST_OFFSET_DELTA_AT)
+  bytes.writeBigInt64BE(BigInt(header.baseTimestamp), layout.BASE_TIMESTAMP_AT)
+  bytes.writeBigInt64BE(BigInt(header.maxTimestamp), layout.MAX_TIMESTAMP_AT)
+  bytes.writeBigInt64BE(header.producerId ?? -1n, layout.PRODUCER_ID_AT)
+  bytes.writeInt16BE(header.producerEpoch ?? -1, layout.PRODUCER_EPOCH_AT)
+  bytes.writeInt32BE(header.baseSequence ?? -1, layout.BASE_SEQUENCE_AT)
+  bytes.writeInt32BE(header.count, layout.RECORD_COUNT_AT)
+  bytes.writeUInt32BE(crc32c(bytes, layout.ATTRIBUTES_AT), layout.CRC_AT)
 }
 
-function compress(compression: layout.Compression, bytes: Buffer): Buffer {
-  if (compression === 'none') return bytes
-  if (compression === 'gzip') return gzipSync(bytes)
-  if (compression === 'zstd' && nodeZstd) return nodeZstd.zstdCompressSync(bytes)
-  throw new OdradekError('UNSUPPORTED_CODEC', `Cannot write ${compression}: use none, gzip or, from Node 22.15, zstd`)
+/** Joins the pieces of a batch's records, after room for its header. */
+export function withHeaderRoom(pieces: readonly Uint8Array[]): Buffer {
+  return Buffer.concat([new Uint8Array(layout.RECORDS_AT), ...pieces])
 }
 
 /** One record batch of magic 2. */
@@ -74,41 +71,29 @@ export function encodeBatch(batch: BatchInput): Buffer {
   const { records, compression = 'none' } = batch
   const now = Date.now()
   const baseTimestamp = records.length === 0 ? -1 : (records[0]!.timestamp ?? now)
+  const sizes = records.map(({ key, value, headers }) => bodyBytes(byteLength(key), byteLength(value), headers))
+  const room = Buffer.allocUnsafe(sizes.reduce((sum, size) => sum + MAX_PREFIX_BYTES + size, 0))
   let maxTimestamp = baseTimestamp
   let lastDelta = -1
-  const parts: Part[] = []
-  for (const { offsetDelta = lastDelta + 1, timestamp = now, key, value, headers = [] } of records) {
+  let at = 0
+  for (const [index, record] of records.entries()) {
+    const { offsetDelta = lastDelta + 1, timestamp = now, key, value } = record
     if (!Number.isSafeInteger(timestamp) || !Number.isSafeInteger(offsetDelta)) {
       throw new OdradekError('INVALID_MESSAGE', 'The timestamp and offset delta of a record must be whole numbers')
     }
-    const fields = [0, timestamp - baseTimestamp, offsetDelta, ...sized(key), ...sized(value), headers.length]
-    for (const header of headers) fields.push(...sized(Buffer.from(header.key)), ...sized(header.value))
-    parts.push(writeParts(fields))
-    for (const part of fields) parts.push(part)
+    at = writePrefix(room, at, timestamp - baseTimestamp, offsetDelta, sizes[index]!)
+    at = writeBody(room, at, record, byteLength(key), byteLength(value))
     maxTimestamp = Math.max(maxTimestamp, timestamp)
     lastDelta = offsetDelta
   }
-  const body = Buffer.allocUnsafe(writeParts(parts))
-  writeParts(parts, body)
-
-  const attributes =
-    layout.COMPRESSIONS.indexOf(compression) |
-    (batch.logAppendTime ? layout.LOG_APPEND_TIME : 0) |
-    (batch.transactional ? layout.TRANSACTIONAL : 0) |
-    (batch.control ? layout.CONTROL : 0)
-  const bytes = Buffer.concat([Buffer.alloc(layout.RECORDS_AT), compress(compression, body)])
-  bytes.writeBigInt64BE(batch.baseOffset ?? 0n)
-  bytes.writeInt32BE(bytes.length - layout.LOG_OVERHEAD, layout.LENGTH_AT)
-  bytes.writeInt32BE(batch.leaderEpoch ?? -1, layout.LEADER_EPOCH_AT)
-  bytes.writeInt8(2, layout.MAGIC_AT)
-  bytes.writeInt16BE(attributes, layout.ATTRIBUTES_AT)
-  bytes.writeInt32BE(batch.lastOffsetDelta ?? Math.max(lastDelta, 0), layout.LAST_OFFSET_DELTA_AT)
-  bytes.writeBigInt64BE(BigInt(baseTimestamp), layout.BASE_TIMESTAMP_AT)
-  bytes.writeBigInt64BE(BigInt(batch.maxTimestamp ?? maxTimestamp), layout.MAX_TIMESTAMP_AT)
-  bytes.writeBigInt64BE(batch.producerId ?? -1n, layout.PRODUCER_ID_AT)
-  bytes.writeInt16BE(batch.producerEpoch ?? -1, layout.PRODUCER_EPOCH_AT)
-  bytes.writeInt32BE(batch.baseSequence ?? -1, layout.BASE_SEQUENCE_AT)
-  bytes.writeInt32BE(records.length, layout.RECORD_COUNT_AT)
-  bytes.writeUInt32BE(crc32c(bytes, layout.ATTRIBUTES_AT), layout.CRC_AT)
+  const written = room.subarray(0, at)
+  const bytes = withHeaderRoom(compression === 'none' ? [written] : compressSync(compression, written))
+  writeBatchHeader(bytes, {
+    ...batch,
+    count: records.length,
+    baseTimestamp,
+    maxTimestamp: batch.maxTimestamp ?? maxTimestamp,
+    lastOffsetDelta: batch.lastOffsetDelta ?? Math.max(lastDelta, 0),
+  })
   return bytes
 }

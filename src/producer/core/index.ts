@@ -1,0 +1,5 @@
+export { copyOf } from './accumulator.ts'
+export { partitionForKey } from './murmur2.ts'
+export { CORE_DEFAULTS, ProducerCore } from './producer-core.ts'
+export type { Transactions } from './transactions.ts'
+export type * from './types.ts'
