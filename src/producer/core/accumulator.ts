@@ -198,7 +198,10 @@ export class Accumulator {
   #openBatch(topic: Topic, queue: PartitionQueue, size: number, mode: WriteMode, flush: Flush, since?: number): Batch {
     const now = this.#use(topic)
     queue.seal()
-    const expectedBytes = Math.max(Math.min(queue.expectedBytes, topic.maxBatchBytes), RECORDS_AT + MAX_PREFIX_BYTES + size)
+    const expectedBytes = Math.max(
+      Math.min(queue.expectedBytes, topic.maxBatchBytes),
+      RECORDS_AT + MAX_PREFIX_BYTES + size,
+    )
     const batch = new Batch({ pool: this.#pool, mode, flush, openedAt: since ?? now }, expectedBytes)
     flush.unsettled++
     queue.open = batch

@@ -2,7 +2,8 @@
 import { isRetriableCode, KafkaCode } from '../../protocol/index.ts'
 import type { Answer } from './sequence.ts'
 
-const codes = (...names: (keyof typeof KafkaCode)[]): ReadonlySet<number> => new Set(names.map((name) => KafkaCode[name]))
+const codes = (...names: (keyof typeof KafkaCode)[]): ReadonlySet<number> =>
+  new Set(names.map((name) => KafkaCode[name]))
 
 const TOO_LARGE = codes('MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE')
 /** Before 2.4, a record without a key on a compacted topic is CORRUPT_MESSAGE. */

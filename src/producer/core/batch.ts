@@ -6,7 +6,14 @@ import { RECORDS_AT } from '../../protocol/records/layout.ts'
 import * as encoder from '../../protocol/records/record-encoder.ts'
 import type { BufferPool } from './buffer-pool.ts'
 import type { Attempt } from './sequence.ts'
-import { type Completion, type Compressors, NOT_IDEMPOTENT, type RawRecord, type WriteMode, type WrittenBatch } from './types.ts'
+import {
+  type Completion,
+  type Compressors,
+  NOT_IDEMPOTENT,
+  type RawRecord,
+  type WriteMode,
+  type WrittenBatch,
+} from './types.ts'
 
 // Local constants, which V8 compiles into the caller.
 const { MAX_PREFIX_BYTES, writeBody, writePrefix, writtenRecords } = encoder

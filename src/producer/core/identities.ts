@@ -59,7 +59,9 @@ export class ProducerIds implements Identities {
     if (error.kafkaCode !== 'OUT_OF_ORDER_SEQUENCE_NUMBER') return
     const { kafkaCode, broker, topic, partition } = error
     const message = `${error.message}. The partition may have lost records, as in an unclean leader election. Sending goes on`
-    this.#cluster.warn(new OdradekError('BROKER_ERROR', message, { kafkaCode, broker, topic, partition, retriable: true }))
+    this.#cluster.warn(
+      new OdradekError('BROKER_ERROR', message, { kafkaCode, broker, topic, partition, retriable: true }),
+    )
   }
 
   amends(error: OdradekError, refused: Identity): boolean {

@@ -1,5 +1,6 @@
 export { copyOf } from './accumulator.ts'
 export { partitionForKey } from './murmur2.ts'
+export { commitUnknown } from './problems.ts'
 export { CORE_DEFAULTS, ProducerCore } from './producer-core.ts'
 export type { Transactions } from './transactions.ts'
 export type * from './types.ts'

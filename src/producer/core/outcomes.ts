@@ -1,5 +1,5 @@
-import { OdradekError } from '../../errors.ts'
 import { partitionError } from '../../cluster/leaders.ts'
+import { OdradekError } from '../../errors.ts'
 import type { Produce, ResponseOf } from '../../protocol/index.ts'
 import type { Accumulator } from './accumulator.ts'
 import { answerFor, subjectOf } from './answers.ts'

@@ -1,5 +1,5 @@
 import { closedError } from '../../async.ts'
-import type { Cluster } from '../../cluster/index.ts'
+import type { Cluster, PartitionInfo } from '../../cluster/index.ts'
 import type { OdradekError } from '../../errors.ts'
 import { Accumulator } from './accumulator.ts'
 import { ProducerIds } from './identities.ts'
@@ -72,6 +72,11 @@ export class ProducerCore {
     now: number = Date.now(),
   ): void {
     this.#accumulator.append(record, completion, token, mode, now)
+  }
+
+  /** By index. It keeps trying while no broker answers. */
+  partitions(topic: string): Promise<readonly PartitionInfo[]> {
+    return this.#accumulator.topics.describe(topic)
   }
 
   /** Resolves when it is not full. */

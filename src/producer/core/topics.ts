@@ -1,4 +1,4 @@
-import type { MetadataCache } from '../../cluster/index.ts'
+import type { MetadataCache, PartitionInfo } from '../../cluster/index.ts'
 import { asOdradekError, OdradekError, quote } from '../../errors.ts'
 import { brokerError, isRetriableCode, KafkaCode } from '../../protocol/index.ts'
 import { Topic } from './topic.ts'
@@ -48,6 +48,19 @@ export class Topics {
     this.#refreshing = true
     // After the other sends of this turn, which may name more topics.
     queueMicrotask(() => void this.#run())
+  }
+
+  /** From what is known, if the topic is. Rejects as a send to it would. */
+  async describe(topic: string): Promise<readonly PartitionInfo[]> {
+    for (const since = performance.now(); ; ) {
+      const askedAt = performance.now()
+      this.get(topic).usedAt = askedAt
+      const { partitions = [] } = this.#metadata.topic(topic) ?? {}
+      if (partitions.length > 0) return partitions
+      this.#watch(askedAt)
+      await this.#metadata.refresh()
+      if (this.isRefused({ topic }, since, askedAt)) throw this.refusal({ topic })
+    }
   }
 
   /** Whether it is settled that a topic or partition, looked for from `since` on, cannot be written. */

@@ -178,7 +178,9 @@ export class TransactionMachine {
         if (!next) return undefined
         const { group, offsets } = next
         const mustAdd = this.#protocol === 1 && !this.#groups.has(group.groupId)
-        return mustAdd ? { type: 'addGroup', identity, groupId: group.groupId } : { type: 'commitOffsets', identity, group, offsets }
+        return mustAdd
+          ? { type: 'addGroup', identity, groupId: group.groupId }
+          : { type: 'commitOffsets', identity, group, offsets }
       }
       default:
         return undefined
@@ -209,7 +211,8 @@ export class TransactionMachine {
     if (request.type === 'init') this.#initialized(outcome)
     else if (request.type === 'end') this.#ended(request.commit, outcome)
     else if (this.#phase !== 'open') return
-    else if (outcome instanceof OdradekError) this.#fail(isLasting(outcome) ? outcome : transactionAborted(outcome), outcome)
+    else if (outcome instanceof OdradekError)
+      this.#fail(isLasting(outcome) ? outcome : transactionAborted(outcome), outcome)
     else if (request.type === 'addGroup') this.#groups.add(request.groupId)
     else if (request.type === 'commitOffsets') {
       this.#offsets.shift()

@@ -46,7 +46,8 @@ export class TransactionRequests {
 
   /** One attempt. It never rejects. */
   async send(request: Request, protocol: 1 | 2): Promise<Success | OdradekError> {
-    const coordinator = request.type === 'commitOffsets' ? this.#coordinatorOf(request.group.groupId) : this.#coordinator
+    const coordinator =
+      request.type === 'commitOffsets' ? this.#coordinatorOf(request.group.groupId) : this.#coordinator
     try {
       if (request.type === 'init') return await this.#init(request)
       if (request.type === 'end') return await this.#end(request, protocol)
@@ -73,7 +74,8 @@ export class TransactionRequests {
       (version) => ({
         transactionalId,
         transactionTimeoutMs,
-        ...(expected && version >= EXPECTED_EPOCH_SINCE && { producerId: expected.producerId, producerEpoch: expected.epoch }),
+        ...(expected &&
+          version >= EXPECTED_EPOCH_SINCE && { producerId: expected.producerId, producerEpoch: expected.epoch }),
       }),
       { minVersion: unsure ? EXPECTED_EPOCH_SINCE : 0 },
     )
@@ -93,7 +95,11 @@ export class TransactionRequests {
       { maxVersion: ADD_PARTITIONS_FOR_CLIENTS_UNTIL },
     )
     const results = resultsByTopicV3AndBelow.flatMap(({ name, resultsByPartition }) =>
-      resultsByPartition.map((each) => ({ topic: name, partition: each.partitionIndex, errorCode: each.partitionErrorCode })),
+      resultsByPartition.map((each) => ({
+        topic: name,
+        partition: each.partitionIndex,
+        errorCode: each.partitionErrorCode,
+      })),
     )
     checkAll(results, 'Writing to', this.#coordinator.address)
   }
@@ -150,7 +156,8 @@ export class TransactionRequests {
   }
 
   #coordinatorOf(groupId: string): Coordinator {
-    if (this.#group?.groupId !== groupId) this.#group = { groupId, coordinator: new Coordinator(this.#cluster, groupId) }
+    if (this.#group?.groupId !== groupId)
+      this.#group = { groupId, coordinator: new Coordinator(this.#cluster, groupId) }
     return this.#group.coordinator
   }
 
@@ -171,7 +178,11 @@ export class TransactionRequests {
 }
 
 /** Throws the error that matters most: one that will not pass, before one that will. */
-function checkAll(results: { topic: string; partition: number; errorCode: number }[], what: string, broker: string): void {
+function checkAll(
+  results: { topic: string; partition: number; errorCode: number }[],
+  what: string,
+  broker: string,
+): void {
   const failed = results.filter(({ errorCode }) => errorCode !== 0)
   const causes = failed.filter(({ errorCode }) => errorCode !== KafkaCode.OPERATION_NOT_ATTEMPTED)
   const worst = causes.find(({ errorCode }) => !isRetriableCode(errorCode)) ?? causes[0] ?? failed[0]

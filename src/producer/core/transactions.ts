@@ -43,7 +43,12 @@ export class Transactions implements Identities {
   #tickQueued = false
   #closed: OdradekError | undefined
 
-  constructor(cluster: Cluster, settings: TransactionSettings, accumulator: Accumulator, listener: TransactionsListener) {
+  constructor(
+    cluster: Cluster,
+    settings: TransactionSettings,
+    accumulator: Accumulator,
+    listener: TransactionsListener,
+  ) {
     this.transactionalId = settings.transactionalId
     this.#machine = new TransactionMachine(settings)
     this.#requests = new TransactionRequests(cluster, settings)
@@ -94,7 +99,9 @@ export class Transactions implements Identities {
   }
 
   /** Resolves when the next transaction can begin. A commit that cannot be stopped is awaited, and what follows it aborted. */
-  async abort(reason = new OdradekError('TRANSACTION_ABORTED', 'The transaction was aborted', { retriable: true })): Promise<void> {
+  async abort(
+    reason = new OdradekError('TRANSACTION_ABORTED', 'The transaction was aborted', { retriable: true }),
+  ): Promise<void> {
     if (this.#machine.phase === 'committing') await this.#commit?.promise.catch(() => {})
     this.fail(reason)
     try {
@@ -145,7 +152,8 @@ export class Transactions implements Identities {
     this.#effects.push(...this.#machine.step(event, performance.now()))
     if (this.#applying) return
     this.#applying = true
-    for (let effect = this.#effects.shift(); effect && !this.#closed; effect = this.#effects.shift()) this.#apply(effect)
+    for (let effect = this.#effects.shift(); effect && !this.#closed; effect = this.#effects.shift())
+      this.#apply(effect)
     this.#applying = false
     if (!this.#closed) this.#scheduleTick()
   }
