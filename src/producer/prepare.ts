@@ -44,7 +44,7 @@ export function prepare<K, V>(
     checkedTopic = topic
   }
   if (value === undefined) throw missingValue(record, index)
-  if (partition !== undefined && (partition !== (partition | 0) || partition < 0)) {
+  if (partition !== undefined && (typeof partition !== 'number' || partition !== (partition | 0) || partition < 0)) {
     partitionNumber(partition, `${nameOf(index)}.partition`)
   }
   const raw = {
