@@ -253,11 +253,8 @@ describe('closing', () => {
 
   test('a process lives until its sends have settled, and ends after close()', async () => {
     const cluster = await testCluster()
-    const script = `import { Producer } from 'odradek'
-      const producer = new Producer({ brokers: '${cluster.brokers}' })
-      producer.send({ topic: 't', value: 'a' })
-      producer.close()`
-    expect(await spawnNode(['--input-type=module', '-e', script]).exited).toMatchObject({ code: 0 })
+    const child = spawnNode(new URL('send-and-close.ts', import.meta.url), [cluster.brokers])
+    expect(await child.exited).toMatchObject({ code: 0 })
     expect(texts(cluster.read('t'))).toEqual(['a'])
   })
 })
