@@ -5,12 +5,14 @@ import { canCompress } from '../../src/protocol/records/compression/compress.ts'
 import { COMPRESSIONS } from '../../src/protocol/records/layout.ts'
 import { startCluster } from '../../src/testing/index.ts'
 import { outputOf, tieToParent } from '../support/kafka/index.ts'
+import { numbers, randomFrom } from './numbers.ts'
+
+export { numbers }
 
 export const CODECS = COMPRESSIONS.filter((codec) => codec === 'none' || canCompress(codec))
 export const API = { Produce: 0, InitProducerId: 22, AddPartitionsToTxn: 24, EndTxn: 26, TxnOffsetCommit: 28 }
 
 export const failure = (code: string, more: object = {}) => expect.objectContaining({ code, ...more })
-export const numbers = (count: number, first = 0) => Array.from({ length: count }, (_, index) => first + index)
 export const texts = (records: { value: Buffer | null }[]) => records.map(({ value }) => String(value))
 export const errorOf = (promise: Promise<unknown>) => promise.then(() => undefined).catch((error) => error)
 
@@ -35,17 +37,6 @@ export async function testCluster(options: Parameters<typeof startCluster>[0] = 
   onTestFinished(() => cluster.close())
   cluster.createTopic('t', { partitions })
   return cluster
-}
-
-/** A seeded generator of numbers from 0 up to 1. */
-export function randomFrom(seed: number) {
-  let state = Math.imul(seed + 1, 0x9e3779b1)
-  return () => {
-    state = (state + 0x6d2b79f5) | 0
-    let mixed = Math.imul(state ^ (state >>> 15), state | 1)
-    mixed ^= mixed + Math.imul(mixed ^ (mixed >>> 7), mixed | 61)
-    return ((mixed ^ (mixed >>> 14)) >>> 0) / 2 ** 32
-  }
 }
 
 /** Records of every shape: null and empty fields, text, noise, long runs, and some that span several blocks. */

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest'
 import { compressSync } from '../../../src/protocol/records/compression/compress.ts'
 import { decodeBatches, encodeBatch } from '../../../src/protocol/records/index.ts'
 import { writtenRecords } from '../../../src/protocol/records/record-encoder.ts'
-import { numbers, randomFrom } from '../support.ts'
+import { numbers, randomFrom } from '../numbers.ts'
 
 // That other clients read these too is shown in ../basics.ts.
 const seeded = { seed: 20_270_102, numRuns: 150 }

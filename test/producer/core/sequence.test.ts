@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
 import { type Answer, type Attempt, type Effect, PartitionSequence } from '../../../src/producer/core/sequence.ts'
 import type { Identity } from '../../../src/producer/core/types.ts'
-import { numbers, randomFrom } from '../support.ts'
+import { numbers, randomFrom } from '../numbers.ts'
 
 interface Batch {
   count: number
@@ -11,6 +11,7 @@ interface Batch {
 /** One partition on a broker, by Kafka's rules for idempotent producers. */
 class Partition {
   log: number[] = []
+  truncated: number[] = []
   #epoch = -1
   #recent: { first: number; last: number }[] = []
 
@@ -26,6 +27,13 @@ class Partition {
     this.#recent = [...this.#recent.slice(-4), range]
     this.log.push(...batch.records)
     return { type: 'written' }
+  }
+
+  /** As an unclean election does, to the last batch. */
+  truncate() {
+    if (this.#recent.length < 2) return
+    const { first, last } = this.#recent.pop()!
+    this.truncated.push(...this.log.splice(first - last - 1))
   }
 
   /** A snapshot holds only the last batch. */
@@ -112,6 +120,11 @@ function run(seed: number) {
       const pending = [...answers.splice(0).map(([attempt]) => attempt), ...onWire, ...started.splice(0)]
       strays.push(...onWire.splice(0))
       if (random() < 0.5) partition.restart()
+      else if (random() < 0.5) {
+        // The requests that were on their way went to the old leader.
+        strays.length = 0
+        partition.truncate()
+      }
       for (const attempt of pending) hear([attempt, lost])
     },
   ]
@@ -122,18 +135,18 @@ function run(seed: number) {
     for (const action of [send, leave, answer, deliver]) action()
   }
   for (const attempt of [...onWire, ...strays]) serve(attempt)
-  return { log: partition.log, outcomes, total, seen }
+  return { log: partition.log, truncated: partition.truncated, outcomes, total, seen }
 }
 
 test('under any faults, the log is in order and agrees with every outcome', () => {
   const all = new Set<string>()
   for (const seed of numbers(Number(process.env.SEEDS ?? 3000))) {
-    const { log, outcomes, total, seen } = run(seed)
+    const { log, truncated, outcomes, total, seen } = run(seed)
     const inLog = new Set(log)
     const problems = [
       outcomes.size !== total && 'a record has no outcome',
       log.some((record, index) => record <= log[index - 1]) && 'a record is repeated or out of order',
-      [...outcomes].some(([record, outcome]) => outcome === 'written' && !inLog.has(record)) && 'a written record is lost',
+      [...outcomes].some(([record, outcome]) => outcome === 'written' && !inLog.has(record) && !truncated.includes(record)) && 'a written record is lost',
       [...outcomes].some(([record, outcome]) => outcome === 'failed' && inLog.has(record)) && 'a failed record is written',
     ].filter(Boolean)
     if (problems.length > 0) expect({ seed, problems }).toEqual({})

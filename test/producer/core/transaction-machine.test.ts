@@ -3,7 +3,7 @@ import { OdradekError } from '../../../src/errors.ts'
 import { type Event, type Request, type Success, TransactionMachine } from '../../../src/producer/core/transaction-machine.ts'
 import type { Identity } from '../../../src/producer/core/types.ts'
 import { brokerError, KafkaCode } from '../../../src/protocol/index.ts'
-import { numbers, randomFrom } from '../support.ts'
+import { numbers, randomFrom } from '../numbers.ts'
 
 const refusal = (name: keyof typeof KafkaCode) => brokerError(KafkaCode[name], 'Request')
 const lost = new OdradekError('CONNECTION_FAILED', 'Lost', { retriable: true })
