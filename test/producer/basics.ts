@@ -1,5 +1,5 @@
 // What must hold on every release of Kafka.
-import { expect, test } from 'vitest'
+import { test } from 'vitest'
 import { describeKcat, unique } from '../support/index.ts'
 import type { Kafka } from '../support/kafka/index.ts'
 import { startProxy } from '../support/proxy.ts'
@@ -13,7 +13,7 @@ export async function topicOn(kafka: Kafka, options?: Parameters<Kafka['createTo
 
 export function basics(getKafka: () => Kafka) {
   describeKcat('codecs', () => {
-    test.concurrent.for(CODECS)('Java and librdkafka read %s back exactly', async (compression, { onTestFinished }) => {
+    test.concurrent.for(CODECS)('Java and librdkafka read %s back exactly', async (compression, { expect, onTestFinished }) => {
       const kafka = getKafka()
       const topic = await topicOn(kafka)
       const records = variedRecords(topic, 600)
@@ -26,7 +26,7 @@ export function basics(getKafka: () => Kafka) {
     })
   })
 
-  test.concurrent("keys land where Java's partitioner puts them", async ({ onTestFinished }) => {
+  test.concurrent("keys land where Java's partitioner puts them", async ({ expect, onTestFinished }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka, { partitions: 7 })
     const keys = numbers(300).flatMap((n) => [`${'é'.repeat(n % 3)}${'k'.repeat(n)}`, Buffer.alloc(n % 19, n), `${n}`.repeat(500)])
@@ -36,7 +36,7 @@ export function basics(getKafka: () => Kafka) {
     expect(ours.map(({ partition }) => partition)).toEqual(theirs.map(({ partition }) => partition))
   })
 
-  test.concurrent('lost replies cause no duplicate, gap or reordering', async ({ onTestFinished }) => {
+  test.concurrent('lost replies cause no duplicate, gap or reordering', async ({ expect, onTestFinished }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka)
     const proxy = await startProxy(kafka.brokers)
@@ -56,7 +56,7 @@ export function basics(getKafka: () => Kafka) {
     expect(texts(await kafka.readWithJava(topic)).map(Number)).toEqual(numbers(121))
   })
 
-  test.concurrent('records that the broker refuses fail alone, and the rest keep their order', async ({ onTestFinished }) => {
+  test.concurrent('records that the broker refuses fail alone, and the rest keep their order', async ({ expect, onTestFinished }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka, { config: { 'max.message.bytes': 5000, 'cleanup.policy': 'compact' } })
     const producer = producerFor(kafka, {}, onTestFinished)
@@ -72,7 +72,7 @@ export function basics(getKafka: () => Kafka) {
     expect(texts(await kafka.readWithJava(topic)).map(Number)).toEqual(numbers(200).filter((n) => !bad.includes(n)))
   })
 
-  test.concurrent('a missing topic or partition fails alone, and nothing is created', async ({ onTestFinished }) => {
+  test.concurrent('a missing topic or partition fails alone, and nothing is created', async ({ expect, onTestFinished }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka)
     const missing = unique('missing')
@@ -85,7 +85,7 @@ export function basics(getKafka: () => Kafka) {
     ])
   })
 
-  test.concurrent('only committed transactions are read', async ({ onTestFinished }) => {
+  test.concurrent('only committed transactions are read', async ({ expect, onTestFinished }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka, { partitions: 2 })
     const producer = producerFor(kafka, { transactionalId: unique('tx'), compression: 'lz4' }, onTestFinished)
@@ -103,7 +103,7 @@ export function basics(getKafka: () => Kafka) {
     expect(await kafka.readWithJava(topic, { isolation: 'read_uncommitted' })).toHaveLength(8)
   })
 
-  test.concurrent.for(['send', 'commit', 'begin'])('a producer that is fenced before its %s stops', async (step, { onTestFinished }) => {
+  test.concurrent.for(['send', 'commit', 'begin'])('a producer that is fenced before its %s stops', async (step, { expect, onTestFinished }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka)
     const transactionalId = unique('tx')

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from 'vitest'
+import { afterAll, beforeAll, test } from 'vitest'
 import { describeJvm, unique } from '../support/index.ts'
 import { type Kafka, startKafka } from '../support/kafka/index.ts'
 import { basics, topicOn } from './basics.ts'
@@ -13,7 +13,7 @@ describeJvm('Producer on Kafka 2.1.1', () => {
 
   basics(() => kafka)
 
-  test.concurrent('a topic in an old message format needs idempotence off, and says so', async ({ onTestFinished }) => {
+  test.concurrent('a topic in an old message format needs idempotence off, and says so', async ({ expect, onTestFinished }) => {
     const topic = await topicOn(kafka, { config: { 'message.format.version': '0.10.0' } })
     const refused = producerFor(kafka, {}, onTestFinished).send({ topic, value: 'a' })
     await expect(refused).rejects.toThrow('set "idempotent" to false')
@@ -21,7 +21,7 @@ describeJvm('Producer on Kafka 2.1.1', () => {
     expect(texts(await kafka.readWithJava(topic))).toEqual(['b'])
   })
 
-  test.concurrent("a member's offsets are refused, as the broker could not fence it", async ({ onTestFinished }) => {
+  test.concurrent("a member's offsets are refused, as the broker could not fence it", async ({ expect, onTestFinished }) => {
     const topic = await topicOn(kafka)
     const groupId = unique('group')
     const producer = producerFor(kafka, { transactionalId: unique('tx') }, onTestFinished)

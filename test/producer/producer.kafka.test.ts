@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest'
+import { test } from 'vitest'
 import { Consumer } from '../../src/index.ts'
 import { describeKafka, unique } from '../support/index.ts'
 import { startProxy } from '../support/proxy.ts'
@@ -8,21 +8,21 @@ import { API, errorOf, failure, numbers, producerFor, texts } from './support.ts
 describeKafka('Producer', (kafka) => {
   basics(() => kafka)
 
-  test.concurrent('results carry the log append time where the topic uses it', async ({ onTestFinished }) => {
+  test.concurrent('results carry the log append time where the topic uses it', async ({ expect, onTestFinished }) => {
     const topic = await topicOn(kafka, { config: { 'message.timestamp.type': 'LogAppendTime' } })
     const result = await producerFor(kafka, {}, onTestFinished).send({ topic, value: 'a', timestamp: 5 })
     const [record] = await kafka.readWithJava(topic)
     expect(result).toEqual({ topic, partition: 0, offset: 0n, logAppendTime: record.timestamp })
   })
 
-  test.concurrent('a timestamp that the topic refuses fails alone', async ({ onTestFinished }) => {
+  test.concurrent('a timestamp that the topic refuses fails alone', async ({ expect, onTestFinished }) => {
     const topic = await topicOn(kafka, { config: { 'message.timestamp.before.max.ms': 600_000 } })
     const records = [undefined, 5, undefined].map((timestamp) => ({ topic, value: `${timestamp}`, timestamp }))
     const { results } = await errorOf(producerFor(kafka, {}, onTestFinished).send(records))
     expect(results).toMatchObject([{ offset: 0n }, { kafkaCode: 'INVALID_TIMESTAMP' }, { offset: 1n }])
   })
 
-  test.concurrent('it follows a topic that is deleted and created again', async ({ onTestFinished }) => {
+  test.concurrent('it follows a topic that is deleted and created again', async ({ expect, onTestFinished }) => {
     const topic = await topicOn(kafka)
     const producer = producerFor(kafka, {}, onTestFinished)
     await producer.send({ topic, value: 'old' })
@@ -33,7 +33,7 @@ describeKafka('Producer', (kafka) => {
     expect(texts(await kafka.readWithJava(topic))).toEqual(['new'])
   })
 
-  test.concurrent('a send whose reply never comes says that its outcome is unknown', async ({ onTestFinished }) => {
+  test.concurrent('a send whose reply never comes says that its outcome is unknown', async ({ expect, onTestFinished }) => {
     const topic = await topicOn(kafka)
     const proxy = await startProxy(kafka.brokers)
     onTestFinished(() => proxy.close())
@@ -48,7 +48,7 @@ describeKafka('Producer', (kafka) => {
 
   test.concurrent.for(['InitProducerId', 'Produce', 'TxnOffsetCommit', 'EndTxn'] as const)(
     'a transaction commits once when the reply to %s is lost',
-    async (api, { onTestFinished }) => {
+    async (api, { expect, onTestFinished }) => {
       const topic = await topicOn(kafka)
       const groupId = unique('group')
       const proxy = await startProxy(kafka.brokers)
@@ -73,7 +73,7 @@ describeKafka('Producer', (kafka) => {
     },
   )
 
-  test.concurrent('a transaction goes on after one with a record that was too large', async ({ onTestFinished }) => {
+  test.concurrent('a transaction goes on after one with a record that was too large', async ({ expect, onTestFinished }) => {
     const topic = await topicOn(kafka, { config: { 'max.message.bytes': 5000 } })
     const producer = producerFor(kafka, { transactionalId: unique('tx') }, onTestFinished)
     const write = (bytes: number) =>
@@ -87,7 +87,7 @@ describeKafka('Producer', (kafka) => {
 
   test.concurrent.for(['classic', 'consumer'] as const)(
     "a %s member's offsets commit with the transaction, and not once it is out of date",
-    async (groupProtocol, { onTestFinished }) => {
+    async (groupProtocol, { expect, onTestFinished }) => {
       const [input, output] = await Promise.all([topicOn(kafka), topicOn(kafka)])
       await kafka.fill(input, { count: 3 })
       const groupId = unique('group')

@@ -1,10 +1,10 @@
-import { spawn } from 'node:child_process'
+import { execFile } from 'node:child_process'
+import { promisify } from 'node:util'
 import { expect, onTestFinished } from 'vitest'
 import { Producer, type ProducerOptions } from '../../src/producer/index.ts'
 import { canCompress } from '../../src/protocol/records/compression/compress.ts'
 import { COMPRESSIONS } from '../../src/protocol/records/layout.ts'
 import { startCluster } from '../../src/testing/index.ts'
-import { outputOf, tieToParent } from '../support/kafka/index.ts'
 import { numbers, randomFrom } from './numbers.ts'
 
 export { numbers }
@@ -64,11 +64,8 @@ export function variedRecords(topic: string, count: number) {
 /** Partition 0 as librdkafka reads it, with checksums on. */
 export async function readWithKcat(brokers: string, topic: string) {
   const args = ['-C', '-e', '-q', '-b', brokers, '-t', topic, '-p', '0', '-X', 'check.crcs=true', '-X', 'fetch.wait.max.ms=10']
-  const child = tieToParent(spawn('kcat', [...args, '-f', '%T %K %S %k%s']))
-  const chunks: Buffer[] = []
-  child.stdout.on('data', (chunk) => chunks.push(chunk))
-  await outputOf(child, 'kcat')
-  const output = Buffer.concat(chunks)
+  const limits = { encoding: 'buffer', maxBuffer: 1 << 26, timeout: 50_000 } as const
+  const { stdout: output } = await promisify(execFile)('kcat', [...args, '-f', '%T %K %S %k%s'], limits)
   const records = []
   for (let at = 0; at < output.length; ) {
     const [head, timestamp, ...lengths] = /^(\d+) (-?\d+) (-?\d+) /.exec(output.toString('latin1', at, at + 50))!
