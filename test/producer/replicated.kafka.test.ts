@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { describeJvm, unique } from '../support/index.ts'
+import { describeJvm, unique, waitFor } from '../support/index.ts'
 import { type LocalKafka, startKafka } from '../support/kafka/index.ts'
 import { topicOn } from './basics.ts'
 import { errorOf, failure, numbers, producerFor, texts } from './support.ts'
@@ -79,7 +79,6 @@ describeJvm('Producer on three brokers', () => {
       const moved = () => counts.plain > before.plain + 100 && counts.transacted > before.transacted + 100
       await Promise.race([writing, expect.poll(moved, { timeout: 60_000 }).toBe(true)])
     }
-    const leader = async () => kafka.nodes[(await kafka.describeTopic(plain)).partitions[0].leader - 1]
 
     await progress()
     await Promise.all([plain, transacted].map((topic) => kafka.moveLeader(topic, 0, 2)))
@@ -87,8 +86,12 @@ describeJvm('Producer on three brokers', () => {
     kafka.nodes[1].freeze()
     await progress()
     kafka.nodes[1].thaw()
-    await expect.poll(async () => (await kafka.describeTopic(plain)).partitions[0].isr).toHaveLength(3)
-    await (await leader()).kill()
+    // The thawed broker may answer from before its freeze.
+    const { leader } = await waitFor(async () => {
+      const [partition] = (await kafka.describeTopic(plain)).partitions
+      return partition.leader !== 2 && partition.isr.length === 3 && partition
+    }, 'broker 2 to catch up')
+    await kafka.nodes[leader - 1].kill()
     await progress()
     going = false
     await writing
