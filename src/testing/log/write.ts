@@ -1,11 +1,11 @@
 import { checkedElsewhere, fields, integer, oneOf } from '../../client/checks.ts'
 import { invalidOption, OdradekError } from '../../errors.ts'
 import { groupBy } from '../../partitions.ts'
+import { partitionForKey } from '../../producer/core/murmur2.ts'
 import { type BatchInput, type Compression, encodeBatch, type RecordInput } from '../../protocol/records/index.ts'
 import { COMPRESSIONS } from '../../protocol/records/layout.ts'
 import { checkInteger } from '../settings.ts'
 import { type Ending, encodeMarker } from './entry.ts'
-import { partitionForKey } from './partitioner.ts'
 import type { Partition, Topic } from './topic.ts'
 
 export type Bytes = string | Uint8Array | null
@@ -57,7 +57,8 @@ function prepare(topic: Topic, given: TestRecords[number]): RecordInput & { part
   checkRecord(record, '')
   const count = topic.partitions.length
   const key = toBuffer('key', record.key)
-  const { headers = [], partition = key ? partitionForKey(key, count) : topic.roundRobin++ % count } = record
+  const { headers = [], partition = key ? partitionForKey(key, key.length, count) : topic.roundRobin++ % count } =
+    record
   const pairs: [string, Bytes][] = Array.isArray(headers)
     ? headers.map((header) => [header.key, header.value])
     : Object.entries(headers)
