@@ -19,9 +19,13 @@ const usage = `Usage: npm run bench:produce -- [flags]
 
 const text = { type: 'string' } as const
 const flag = { type: 'boolean' } as const
-const flags = parseArgs({ options: { rows: text, clients: text, runs: text, sweep: flag, profile: flag, help: flag } }).values
+const flags = parseArgs({
+  options: { rows: text, clients: text, runs: text, sweep: flag, profile: flag, help: flag },
+}).values
 const clients = flags.clients?.split(',') ?? Object.keys(candidates)
-const chosenRows = (flags.rows?.split(',') ?? rows.map(({ name }) => name)).map((name) => rows.find((row) => row.name === name))
+const chosenRows = (flags.rows?.split(',') ?? rows.map(({ name }) => name)).map((name) =>
+  rows.find((row) => row.name === name),
+)
 const runs = Number(flags.runs ?? 3)
 if (flags.help || chosenRows.includes(undefined) || clients.some((client) => !candidates[client]) || !(runs >= 1)) {
   console.error(usage)

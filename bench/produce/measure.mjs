@@ -8,7 +8,8 @@ const WORDS = ['order', 'paid', 'shipped', 'basket', 'refund', 'express', 'stand
 function valueOf(bytes) {
   const word = () => WORDS[Math.floor(Math.random() * WORDS.length)]
   let text = '{'
-  while (text.length < bytes) text += `"${word()}":${Math.random() < 0.5 ? `"${word()}"` : Math.floor(Math.random() * 1e6)},`
+  while (text.length < bytes)
+    text += `"${word()}":${Math.random() < 0.5 ? `"${word()}"` : Math.floor(Math.random() * 1e6)},`
   return `${text.slice(0, bytes - 1)}}`
 }
 

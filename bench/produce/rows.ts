@@ -14,10 +14,31 @@ export interface Row {
 
 export const rows: Row[] = [
   { name: 'arrays', title: '100 B, arrays of 1,000, 4 at a time', valueBytes: 100, perCall: 1000, calls: 4, target: 3 },
-  { name: 'single', title: '100 B, single sends, 1,000 at a time', valueBytes: 100, perCall: 1, calls: 1000, target: 3 },
+  {
+    name: 'single',
+    title: '100 B, single sends, 1,000 at a time',
+    valueBytes: 100,
+    perCall: 1,
+    calls: 1000,
+    target: 3,
+  },
   { name: '1kb', title: '1 KB, arrays of 500, 4 at a time', valueBytes: 1000, perCall: 500, calls: 4, target: 2 },
-  { name: 'text', title: '100 B strings, arrays of 1,000, 4 at a time', valueBytes: 100, perCall: 1000, calls: 4, text: true },
-  { name: 'lz4', title: '1 KB with LZ4, arrays of 500, 4 at a time', valueBytes: 1000, perCall: 500, calls: 4, compression: 'lz4' },
+  {
+    name: 'text',
+    title: '100 B strings, arrays of 1,000, 4 at a time',
+    valueBytes: 100,
+    perCall: 1000,
+    calls: 4,
+    text: true,
+  },
+  {
+    name: 'lz4',
+    title: '1 KB with LZ4, arrays of 500, 4 at a time',
+    valueBytes: 1000,
+    perCall: 500,
+    calls: 4,
+    compression: 'lz4',
+  },
 ]
 
 export type Settings = Record<string, number | boolean>

@@ -72,7 +72,7 @@ export class ProducerTransaction<K, V> implements OpenTransaction<K, V> {
       checkConsumer(consumer, 'consumer')
       checkRecords(records, 'records')
       if (records.length === 0) return Promise.resolve()
-      const group = consumer.groupMetadata(records)
+      const group = consumer.groupMetadata(records as never[])
       checkGroup(group, 'consumer.groupMetadata()')
       return this.#transactions.sendOffsets(offsetsAfter(records), group)
     } catch (error) {

@@ -82,7 +82,8 @@ export interface ConsumedOffset {
 
 /** A `Consumer` fits. */
 export interface GroupMember {
-  groupMetadata(records: readonly ConsumedOffset[]): GroupMetadata
+  /** It is given the records of `sendOffsets`, whatever their type, and may throw if they are no longer its own. */
+  groupMetadata(records: readonly never[]): GroupMetadata
 }
 
 /** If any of its calls fails, awaited or not, the transaction cannot commit. */

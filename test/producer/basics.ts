@@ -3,7 +3,18 @@ import { test } from 'vitest'
 import { describeKcat, unique } from '../support/index.ts'
 import type { Kafka } from '../support/kafka/index.ts'
 import { startProxy } from '../support/proxy.ts'
-import { API, CODECS, comparable, errorOf, failure, numbers, producerFor, readWithKcat, texts, variedRecords } from './support.ts'
+import {
+  API,
+  CODECS,
+  comparable,
+  errorOf,
+  failure,
+  numbers,
+  producerFor,
+  readWithKcat,
+  texts,
+  variedRecords,
+} from './support.ts'
 
 export async function topicOn(kafka: Kafka, options?: Parameters<Kafka['createTopic']>[1]) {
   const topic = unique('written')
@@ -13,23 +24,30 @@ export async function topicOn(kafka: Kafka, options?: Parameters<Kafka['createTo
 
 export function basics(getKafka: () => Kafka) {
   describeKcat('codecs', () => {
-    test.concurrent.for(CODECS)('Java and librdkafka read %s back exactly', async (compression, { expect, onTestFinished }) => {
-      const kafka = getKafka()
-      const topic = await topicOn(kafka)
-      const records = variedRecords(topic, 600)
-      const results = await producerFor(kafka, { compression }, onTestFinished).send(records)
-      expect(results).toEqual(numbers(600).map((n) => ({ topic, partition: 0, offset: BigInt(n) })))
-      const read = await kafka.readWithJava(topic)
-      expect(comparable(read)).toEqual(comparable(records))
-      expect(read.map(({ headers }) => headers)).toEqual(records.map(({ headers }) => headers))
-      expect(comparable(await readWithKcat(kafka.brokers, topic))).toEqual(comparable(records))
-    })
+    test.concurrent.for(CODECS)(
+      'Java and librdkafka read %s back exactly',
+      async (compression, { expect, onTestFinished }) => {
+        const kafka = getKafka()
+        const topic = await topicOn(kafka)
+        const records = variedRecords(topic, 600)
+        const results = await producerFor(kafka, { compression }, onTestFinished).send(records)
+        expect(results).toEqual(numbers(600).map((n) => ({ topic, partition: 0, offset: BigInt(n) })))
+        const read = await kafka.readWithJava(topic)
+        expect(comparable(read)).toEqual(comparable(records))
+        expect(read.map(({ headers }) => headers)).toEqual(records.map(({ headers }) => headers))
+        expect(comparable(await readWithKcat(kafka.brokers, topic))).toEqual(comparable(records))
+      },
+    )
   })
 
   test.concurrent("keys land where Java's partitioner puts them", async ({ expect, onTestFinished }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka, { partitions: 7 })
-    const keys = numbers(300).flatMap((n) => [`${'é'.repeat(n % 3)}${'k'.repeat(n)}`, Buffer.alloc(n % 19, n), `${n}`.repeat(500)])
+    const keys = numbers(300).flatMap((n) => [
+      `${'é'.repeat(n % 3)}${'k'.repeat(n)}`,
+      Buffer.alloc(n % 19, n),
+      `${n}`.repeat(500),
+    ])
     const records = keys.map((key) => ({ topic, key, value: '' }))
     const ours = await producerFor(kafka, {}, onTestFinished).send(records)
     const theirs = await kafka.produce(topic, records)
@@ -56,13 +74,18 @@ export function basics(getKafka: () => Kafka) {
     expect(texts(await kafka.readWithJava(topic)).map(Number)).toEqual(numbers(121))
   })
 
-  test.concurrent('records that the broker refuses fail alone, and the rest keep their order', async ({ expect, onTestFinished }) => {
+  test.concurrent('records that the broker refuses fail alone, and the rest keep their order', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka, { config: { 'max.message.bytes': 5000, 'cleanup.policy': 'compact' } })
     const producer = producerFor(kafka, {}, onTestFinished)
     const outcomes = await Promise.all(
       numbers(200).map((n) =>
-        errorOf(producer.send({ topic, key: n % 90 === 7 ? null : `${n}`, value: `${n}`.padEnd(n === 50 ? 6000 : 100) })),
+        errorOf(
+          producer.send({ topic, key: n % 90 === 7 ? null : `${n}`, value: `${n}`.padEnd(n === 50 ? 6000 : 100) }),
+        ),
       ),
     )
     const bad = [7, 50, 97, 187]
@@ -72,12 +95,19 @@ export function basics(getKafka: () => Kafka) {
     expect(texts(await kafka.readWithJava(topic)).map(Number)).toEqual(numbers(200).filter((n) => !bad.includes(n)))
   })
 
-  test.concurrent('a missing topic or partition fails alone, and nothing is created', async ({ expect, onTestFinished }) => {
+  test.concurrent('a missing topic or partition fails alone, and nothing is created', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const kafka = getKafka()
     const topic = await topicOn(kafka)
     const missing = unique('missing')
     const producer = producerFor(kafka, {}, onTestFinished)
-    const records = [{ topic: missing, value: 'a' }, { topic, partition: 1, value: 'b' }, { topic, value: 'c' }]
+    const records = [
+      { topic: missing, value: 'a' },
+      { topic, partition: 1, value: 'b' },
+      { topic, value: 'c' },
+    ]
     expect(await Promise.all(records.map((record) => errorOf(producer.send(record))))).toEqual([
       failure('TOPIC_NOT_FOUND', { topic: missing }),
       failure('TOPIC_NOT_FOUND', { topic, partition: 1, message: expect.stringContaining('0 to 0') }),
@@ -103,22 +133,25 @@ export function basics(getKafka: () => Kafka) {
     expect(await kafka.readWithJava(topic, { isolation: 'read_uncommitted' })).toHaveLength(8)
   })
 
-  test.concurrent.for(['send', 'commit', 'begin'])('a producer that is fenced before its %s stops', async (step, { expect, onTestFinished }) => {
-    const kafka = getKafka()
-    const topic = await topicOn(kafka)
-    const transactionalId = unique('tx')
-    const [old, successor] = [1, 2].map(() => producerFor(kafka, { transactionalId }, onTestFinished))
-    await old.connect()
-    if (step === 'begin') await successor.connect()
-    const fenced = old.transaction(async (tx) => {
-      await tx.send({ topic, value: 'old' })
-      await successor.connect()
-      if (step === 'send') await tx.send({ topic, value: 'old' })
-    })
-    await expect(fenced).rejects.toEqual(failure('FENCED'))
-    await old.closed
-    await expect(old.transaction(() => {})).rejects.toEqual(failure('FENCED'))
-    await successor.transaction((tx) => tx.send({ topic, value: 'new' }))
-    await expect.poll(async () => texts(await kafka.readWithJava(topic))).toEqual(['new'])
-  })
+  test.concurrent.for(['send', 'commit', 'begin'])(
+    'a producer that is fenced before its %s stops',
+    async (step, { expect, onTestFinished }) => {
+      const kafka = getKafka()
+      const topic = await topicOn(kafka)
+      const transactionalId = unique('tx')
+      const [old, successor] = [1, 2].map(() => producerFor(kafka, { transactionalId }, onTestFinished))
+      await old.connect()
+      if (step === 'begin') await successor.connect()
+      const fenced = old.transaction(async (tx) => {
+        await tx.send({ topic, value: 'old' })
+        await successor.connect()
+        if (step === 'send') await tx.send({ topic, value: 'old' })
+      })
+      await expect(fenced).rejects.toEqual(failure('FENCED'))
+      await old.closed
+      await expect(old.transaction(() => {})).rejects.toEqual(failure('FENCED'))
+      await successor.transaction((tx) => tx.send({ topic, value: 'new' }))
+      await expect.poll(async () => texts(await kafka.readWithJava(topic))).toEqual(['new'])
+    },
+  )
 }

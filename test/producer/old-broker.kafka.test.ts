@@ -13,7 +13,10 @@ describeJvm('Producer on Kafka 2.1.1', () => {
 
   basics(() => kafka)
 
-  test.concurrent('a topic in an old message format needs idempotence off, and says so', async ({ expect, onTestFinished }) => {
+  test.concurrent('a topic in an old message format needs idempotence off, and says so', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const topic = await topicOn(kafka, { config: { 'message.format.version': '0.10.0' } })
     const refused = producerFor(kafka, {}, onTestFinished).send({ topic, value: 'a' })
     await expect(refused).rejects.toThrow('set "idempotent" to false')
@@ -21,13 +24,19 @@ describeJvm('Producer on Kafka 2.1.1', () => {
     expect(texts(await kafka.readWithJava(topic))).toEqual(['b'])
   })
 
-  test.concurrent("a member's offsets are refused, as the broker could not fence it", async ({ expect, onTestFinished }) => {
+  test.concurrent("a member's offsets are refused, as the broker could not fence it", async ({
+    expect,
+    onTestFinished,
+  }) => {
     const topic = await topicOn(kafka)
     const groupId = unique('group')
     const producer = producerFor(kafka, { transactionalId: unique('tx') }, onTestFinished)
     const commit = (generationId: number) =>
       producer.transaction((tx) =>
-        tx.sendOffsets({ groupMetadata: () => ({ groupId, generationId, memberId: 'm' }) }, { topic, partition: 0, offset: 4n }),
+        tx.sendOffsets(
+          { groupMetadata: () => ({ groupId, generationId, memberId: 'm' }) },
+          { topic, partition: 0, offset: 4n },
+        ),
       )
     await expect(commit(1)).rejects.toEqual(failure('UNSUPPORTED_VERSION', { message: expect.stringContaining('2.5') }))
     await commit(-1)

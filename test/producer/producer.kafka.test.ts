@@ -33,7 +33,10 @@ describeKafka('Producer', (kafka) => {
     expect(texts(await kafka.readWithJava(topic))).toEqual(['new'])
   })
 
-  test.concurrent('a send whose reply never comes says that its outcome is unknown', async ({ expect, onTestFinished }) => {
+  test.concurrent('a send whose reply never comes says that its outcome is unknown', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const topic = await topicOn(kafka)
     const proxy = await startProxy(kafka.brokers)
     onTestFinished(() => proxy.close())
@@ -73,7 +76,10 @@ describeKafka('Producer', (kafka) => {
     },
   )
 
-  test.concurrent('a transaction goes on after one with a record that was too large', async ({ expect, onTestFinished }) => {
+  test.concurrent('a transaction goes on after one with a record that was too large', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const topic = await topicOn(kafka, { config: { 'max.message.bytes': 5000 } })
     const producer = producerFor(kafka, { transactionalId: unique('tx') }, onTestFinished)
     const write = (bytes: number) =>

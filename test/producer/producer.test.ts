@@ -117,9 +117,12 @@ describe('batching', () => {
   test('a partitioner chooses, declines or fails for each record', async () => {
     const cluster = await testCluster({}, 3)
     const producer = producerFor(cluster, {
-      partitioner: ({ value, partitions }) => (`${value}` === 'last' ? partitions.length - 1 : `${value}` === 'bad' ? 3 : undefined),
+      partitioner: ({ value, partitions }) =>
+        `${value}` === 'last' ? partitions.length - 1 : `${value}` === 'bad' ? 3 : undefined,
     })
-    const { results } = await errorOf(producer.send(['last', 'bad', 'any'].map((value) => ({ topic: 't', key: 'a', value }))))
+    const { results } = await errorOf(
+      producer.send(['last', 'bad', 'any'].map((value) => ({ topic: 't', key: 'a', value }))),
+    )
     expect(results).toMatchObject([{ partition: 2 }, { code: 'HOOK_FAILED' }, { partition: 1 }])
   })
 })
@@ -167,9 +170,14 @@ describe('trouble', () => {
   test('a denied write fails that send, and a later one works', async () => {
     const cluster = await testCluster()
     const producer = producerFor(cluster)
-    for (const [api, code] of [['InitProducerId', 'CLUSTER_AUTHORIZATION_FAILED'], ['Produce', 'TOPIC_AUTHORIZATION_FAILED']] as const) {
+    for (const [api, code] of [
+      ['InitProducerId', 'CLUSTER_AUTHORIZATION_FAILED'],
+      ['Produce', 'TOPIC_AUTHORIZATION_FAILED'],
+    ] as const) {
       cluster.intercept(api, (call) => call.fail(code), { times: 1 })
-      await expect(producer.send({ topic: 't', value: 'no' })).rejects.toEqual(failure('AUTHORIZATION_FAILED', { topic: 't' }))
+      await expect(producer.send({ topic: 't', value: 'no' })).rejects.toEqual(
+        failure('AUTHORIZATION_FAILED', { topic: 't' }),
+      )
     }
     await producer.send({ topic: 't', value: 'yes' })
     expect(texts(cluster.read('t'))).toEqual(['yes'])
@@ -221,7 +229,10 @@ describe('trouble', () => {
   test('a compressor that throws fails its batch', async () => {
     const cluster = await testCluster()
     const producer = producerFor(cluster, { codecs: { zstd: () => expect.unreachable('Broken') } })
-    const [broken, plain] = [producer.send({ topic: 't', value: 'a' }, { compression: 'zstd' }), producer.send({ topic: 't', value: 'b' })]
+    const [broken, plain] = [
+      producer.send({ topic: 't', value: 'a' }, { compression: 'zstd' }),
+      producer.send({ topic: 't', value: 'b' }),
+    ]
     await expect(broken).rejects.toEqual(failure('HOOK_FAILED'))
     expect(await plain).toMatchObject({ offset: 0n })
   })
@@ -230,7 +241,10 @@ describe('trouble', () => {
 describe('closing', () => {
   test('close() writes what was sent, and refuses more', async () => {
     const cluster = await testCluster()
-    const producer = producerFor(cluster, { closeTimeoutMs: undefined, serializers: { value: async (text: string) => text } })
+    const producer = producerFor(cluster, {
+      closeTimeoutMs: undefined,
+      serializers: { value: async (text: string) => text },
+    })
     const sent = producer.send({ topic: 't', value: 'a' })
     const closed = producer.close()
     await expect(producer.send({ topic: 't', value: 'b' })).rejects.toEqual(failure('CLOSED'))
@@ -264,12 +278,15 @@ describe('serializers', () => {
     const cluster = await testCluster()
     const value = (n: number) => {
       if (n % 3 === 0) return `${n}`
-      return numbers(20 - n).reduce((before) => before.then(() => setImmediate()), Promise.resolve())
+      return numbers(20 - n)
+        .reduce((before) => before.then(() => setImmediate()), Promise.resolve())
         .then(() => (n === 7 ? expect.unreachable('Seven') : `${n}`))
     }
     const producer = producerFor(cluster, { serializers: { value } })
     const errors = await Promise.all(numbers(20).map((n) => errorOf(producer.send({ topic: 't', value: n }))))
-    expect(errors.filter(Boolean)).toEqual([failure('SERIALIZATION_FAILED', { message: expect.stringContaining('Seven') })])
+    expect(errors.filter(Boolean)).toEqual([
+      failure('SERIALIZATION_FAILED', { message: expect.stringContaining('Seven') }),
+    ])
     expect(texts(cluster.read('t')).map(Number)).toEqual(numbers(20).filter((n) => n !== 7))
   })
 
@@ -283,7 +300,10 @@ describe('serializers', () => {
 
   test('one that never returns fails its send in time', async () => {
     const cluster = await testCluster()
-    const producer = producerFor(cluster, { sendTimeoutMs: 50, serializers: { value: () => new Promise<string>(() => {}) } })
+    const producer = producerFor(cluster, {
+      sendTimeoutMs: 50,
+      serializers: { value: () => new Promise<string>(() => {}) },
+    })
     await expect(producer.send({ topic: 't', value: 1 })).rejects.toEqual(failure('SERIALIZATION_FAILED'))
   })
 })
@@ -327,12 +347,19 @@ describe('bad input', () => {
 
   test('a record past the largest request is refused at once', async () => {
     const value = Buffer.allocUnsafe(65 << 20)
-    await expect(producerFor({ brokers: '127.0.0.1:1' }).send({ topic: 't', value })).rejects.toEqual(failure('RECORD_TOO_LARGE'))
+    await expect(producerFor({ brokers: '127.0.0.1:1' }).send({ topic: 't', value })).rejects.toEqual(
+      failure('RECORD_TOO_LARGE'),
+    )
   })
 
   test('a serializer without its parentheses is named', async () => {
-    const producer = producerFor({ brokers: '127.0.0.1:1' }, { serializers: { key: stringSerializer(), value: jsonSerializer as never } })
-    await expect(producer.send({ topic: 't', key: 'k', value: 'v' })).rejects.toThrow('jsonSerializer() with its parentheses')
+    const producer = producerFor(
+      { brokers: '127.0.0.1:1' },
+      { serializers: { key: stringSerializer(), value: jsonSerializer as never } },
+    )
+    await expect(producer.send({ topic: 't', key: 'k', value: 'v' })).rejects.toThrow(
+      'jsonSerializer() with its parentheses',
+    )
   })
 })
 
@@ -344,8 +371,13 @@ test('a tracer adds headers and hears of each end, and cannot fail a send', asyn
     if (value === 'untraced') throw new Error('Broken')
     return { headers: [{ key: 'traceparent', value: 'new' }], end: (outcome) => ends.push(outcome) }
   }
-  await producer.send(['traced', 'untraced'].map((value) => ({ topic: 't', value, headers: { traceparent: 'old', other: 'kept' } })))
+  await producer.send(
+    ['traced', 'untraced'].map((value) => ({ topic: 't', value, headers: { traceparent: 'old', other: 'kept' } })),
+  )
   expect(ends).toEqual([{ topic: 't', partition: 0, offset: 0n }])
-  expect(cluster.read('t').map(({ headers }) => texts([...headers]))).toEqual([['kept', 'new'], ['old', 'kept']])
+  expect(cluster.read('t').map(({ headers }) => texts([...headers]))).toEqual([
+    ['kept', 'new'],
+    ['old', 'kept'],
+  ])
   expect(producer.warnings).toEqual([expect.stringContaining('HOOK_FAILED')])
 })

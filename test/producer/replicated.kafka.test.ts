@@ -28,8 +28,14 @@ describeJvm('Producer on three brokers', () => {
     await Promise.all([
       kafka.createTopic('denied'),
       kafka.tool('AclCommand', '--add --allow-principal User:alice --operation Read --topic denied --force'.split(' ')),
-      kafka.tool('AclCommand', '--add --deny-principal User:alice --operation All --transactional-id denied'.split(' ')),
-      kafka.tool('ConfigCommand', '--alter --entity-type clients --entity-name slow --add-config producer_byte_rate=50000'.split(' ')),
+      kafka.tool(
+        'AclCommand',
+        '--add --deny-principal User:alice --operation All --transactional-id denied'.split(' '),
+      ),
+      kafka.tool(
+        'ConfigCommand',
+        '--alter --entity-type clients --entity-name slow --add-config producer_byte_rate=50000'.split(' '),
+      ),
     ])
   }, 180_000)
   afterAll(() => kafka?.stop())
@@ -59,7 +65,9 @@ describeJvm('Producer on three brokers', () => {
     expect(texts(await kafka.readWithJava(topic)).map(Number)).toEqual(numbers(600))
   })
 
-  test('every record is there once and in order, through a moved, a frozen and a killed leader', { timeout: 180_000 }, async () => {
+  test('every record is there once and in order, through a moved, a frozen and a killed leader', {
+    timeout: 180_000,
+  }, async () => {
     const [plain, transacted] = await Promise.all([1, 2].map(() => topicOn(kafka, { replicaAssignment: [[1, 2, 3]] })))
     const producer = asAlice({ maxRequestBytes: 1024, compression: 'snappy' })
     const transactional = asAlice({ transactionalId: unique('tx'), requestTimeoutMs: 4000 })
@@ -71,7 +79,8 @@ describeJvm('Producer on three brokers', () => {
         for (; going; counts.plain += 100) await producer.send(next(plain, counts.plain))
       })(),
       (async () => {
-        for (; going; counts.transacted += 100) await transactional.transaction((tx) => tx.send(next(transacted, counts.transacted)))
+        for (; going; counts.transacted += 100)
+          await transactional.transaction((tx) => tx.send(next(transacted, counts.transacted)))
       })(),
     ])
     const progress = async () => {

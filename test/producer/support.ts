@@ -63,7 +63,21 @@ export function variedRecords(topic: string, count: number) {
 
 /** Partition 0 as librdkafka reads it, with checksums on. */
 export async function readWithKcat(brokers: string, topic: string) {
-  const args = ['-C', '-e', '-q', '-b', brokers, '-t', topic, '-p', '0', '-X', 'check.crcs=true', '-X', 'fetch.wait.max.ms=10']
+  const args = [
+    '-C',
+    '-e',
+    '-q',
+    '-b',
+    brokers,
+    '-t',
+    topic,
+    '-p',
+    '0',
+    '-X',
+    'check.crcs=true',
+    '-X',
+    'fetch.wait.max.ms=10',
+  ]
   const limits = { encoding: 'buffer', maxBuffer: 1 << 26, timeout: 50_000 } as const
   const { stdout: output } = await promisify(execFile)('kcat', [...args, '-f', '%T %K %S %k%s'], limits)
   const records = []

@@ -20,7 +20,10 @@ describe.each([1, 2] as const)('under protocol %i', (transactionVersion) => {
     producer.on('request', ({ api, version }) => /Txn|^Produce/.test(api) && requests.push(`${api} ${version}`))
     await producer.transaction(async (tx) => {
       await tx.send(record('a'))
-      await tx.sendOffsets(outsider, [4n, 9n, 7n].map((offset) => ({ topic: 't', partition: 0, offset })))
+      await tx.sendOffsets(
+        outsider,
+        [4n, 9n, 7n].map((offset) => ({ topic: 't', partition: 0, offset })),
+      )
     })
     expect(requests).toEqual(
       transactionVersion === 1
@@ -45,21 +48,26 @@ describe.each([1, 2] as const)('under protocol %i', (transactionVersion) => {
     expect(read().map(Number)).toEqual(numbers(10).map((n) => 2 * n))
   })
 
-  test.for([{ topic: 't' }, { topic: 'missing', value: 'v' }])('a failed send of %o that nobody awaits aborts it', async (bad) => {
-    const { producer, write, read } = await setUp()
-    const committed = producer.transaction((tx) => {
-      void tx.send(record('a'))
-      void tx.send(bad as never)
-    })
-    await expect(committed).rejects.toEqual(failure('TRANSACTION_ABORTED'))
-    await write('b')
-    expect(read()).toEqual(['b'])
-  })
+  test.for([{ topic: 't' }, { topic: 'missing', value: 'v' }])(
+    'a failed send of %o that nobody awaits aborts it',
+    async (bad) => {
+      const { producer, write, read } = await setUp()
+      const committed = producer.transaction((tx) => {
+        void tx.send(record('a'))
+        void tx.send(bad as never)
+      })
+      await expect(committed).rejects.toEqual(failure('TRANSACTION_ABORTED'))
+      await write('b')
+      expect(read()).toEqual(['b'])
+    },
+  )
 
   test('nothing of an aborted transaction reaches the next', async () => {
     let release = (_: string) => {}
     const slow = new Promise<string>((resolve) => (release = resolve))
-    const { producer, write, read } = await setUp({ serializers: { value: (text: string) => (text === 'slow' ? slow : text) } })
+    const { producer, write, read } = await setUp({
+      serializers: { value: (text: string) => (text === 'slow' ? slow : text) },
+    })
     const tx = await producer.beginTransaction()
     const sends = [tx.send(record('queued')), tx.send(record('slow'))]
     const aborted = tx.abort()
@@ -88,7 +96,11 @@ describe.each([1, 2] as const)('under protocol %i', (transactionVersion) => {
       await tx.send(record('a'))
       cluster.moveTransactionCoordinator('x')
     })
-    cluster.intercept(transactionVersion === 1 ? 'AddPartitionsToTxn' : 'Produce', (call) => call.fail('CONCURRENT_TRANSACTIONS'), { times: 3 })
+    cluster.intercept(
+      transactionVersion === 1 ? 'AddPartitionsToTxn' : 'Produce',
+      (call) => call.fail('CONCURRENT_TRANSACTIONS'),
+      { times: 3 },
+    )
     await write('b')
     expect(read()).toEqual(['a', 'b'])
   })
@@ -96,7 +108,9 @@ describe.each([1, 2] as const)('under protocol %i', (transactionVersion) => {
   test('a denied transactional id names the ACL, and works once it is allowed', async () => {
     const { cluster, write, read } = await setUp()
     cluster.intercept('InitProducerId', (call) => call.fail('TRANSACTIONAL_ID_AUTHORIZATION_FAILED'), { times: 1 })
-    await expect(write('a')).rejects.toEqual(failure('AUTHORIZATION_FAILED', { message: expect.stringContaining('--transactional-id') }))
+    await expect(write('a')).rejects.toEqual(
+      failure('AUTHORIZATION_FAILED', { message: expect.stringContaining('--transactional-id') }),
+    )
     await write('b')
     expect(read()).toEqual(['b'])
   })

@@ -27,11 +27,16 @@ describe.each(['snappy', 'lz4'] as const)('%s', (compression) => {
 
   test('any bytes come back', () => {
     const lengths = fc.oneof(fc.nat(300), fc.integer({ min: 65_500, max: 65_560 }), fc.nat(200_000))
-    fc.assert(fc.property(fc.nat(), lengths, (seed, length) => survives(compressible(seed, length))), seeded)
+    fc.assert(
+      fc.property(fc.nat(), lengths, (seed, length) => survives(compressible(seed, length))),
+      seeded,
+    )
   })
 
   test('runs of every length come back', () => {
-    expect([...numbers(600), ...numbers(40, 65_505)].filter((length) => !survives(Buffer.alloc(length, 'a')))).toEqual([])
+    expect([...numbers(600), ...numbers(40, 65_505)].filter((length) => !survives(Buffer.alloc(length, 'a')))).toEqual(
+      [],
+    )
   })
 
   test('JSON shrinks to under a third, and noise grows by next to nothing', () => {
@@ -47,9 +52,9 @@ test('written records are taken apart with their timestamps', () => {
   fc.assert(
     fc.property(timestamps, (timestamps) => {
       const batch = encodeBatch({ records: timestamps.map((timestamp) => ({ timestamp, value: Buffer.of(7) })) })
-      expect(Array.from(writtenRecords(batch.subarray(61)), ({ timestampDelta, body }) => [timestampDelta, ...body])).toEqual(
-        timestamps.map((timestamp) => [timestamp - timestamps[0], 1, 2, 7, 0]),
-      )
+      expect(
+        Array.from(writtenRecords(batch.subarray(61)), ({ timestampDelta, body }) => [timestampDelta, ...body]),
+      ).toEqual(timestamps.map((timestamp) => [timestamp - timestamps[0], 1, 2, 7, 0]))
     }),
     { ...seeded, numRuns: 30 },
   )

@@ -19,7 +19,8 @@ class Partition {
     if (identity.epoch < this.#epoch) return { type: 'outOfSequence' }
     const range = { first: sequence, last: (sequence + batch.count - 1) % 2 ** 31 }
     if (identity.epoch === this.#epoch) {
-      if (this.#recent.some(({ first, last }) => first === range.first && last === range.last)) return { type: 'written' }
+      if (this.#recent.some(({ first, last }) => first === range.first && last === range.last))
+        return { type: 'written' }
       if (sequence !== (this.#recent.at(-1)!.last + 1) % 2 ** 31) return { type: 'outOfSequence' }
     } else if (this.#epoch >= 0 && sequence !== 0) return { type: 'outOfSequence' }
     else this.#recent = []
@@ -71,7 +72,8 @@ function run(seed: number) {
         sequence.replace(splits ? halves.map((records) => ({ count: records.length, records })) : [])
         if (splits) continue
       }
-      const outcome = effect.type === 'written' ? 'written' : effect.type === 'failed' && effect.doubt ? 'unknown' : 'failed'
+      const outcome =
+        effect.type === 'written' ? 'written' : effect.type === 'failed' && effect.doubt ? 'unknown' : 'failed'
       for (const record of records) {
         if (outcomes.has(record)) throw new Error(`Record ${record} was settled twice`)
         outcomes.set(record, outcome)
@@ -79,7 +81,9 @@ function run(seed: number) {
     }
   }
   const serve = (attempt: Attempt<Batch>): Answer =>
-    attempt.batch.records.some((record) => tooLarge.has(record)) ? { type: 'refused', doubt: false } : partition.write(attempt)
+    attempt.batch.records.some((record) => tooLarge.has(record))
+      ? { type: 'refused', doubt: false }
+      : partition.write(attempt)
   const hear = ([attempt, answer]: [Attempt<Batch>, Answer]) => apply(sequence.answer(attempt, answer, now))
   const lost: Answer = { type: 'retry', doubt: true }
 
@@ -129,7 +133,8 @@ function run(seed: number) {
     },
   ]
   const faultRate = random() * 0.3
-  for (let step = 0; step < 400; step++) (random() < faultRate ? faults[pick(faults.length)] : usual[pick(usual.length)])()
+  for (let step = 0; step < 400; step++)
+    (random() < faultRate ? faults[pick(faults.length)] : usual[pick(usual.length)])()
   for (let step = 0; step < 5000 && sequence.length > 0; step++) {
     now += 1000
     for (const action of [send, leave, answer, deliver]) action()
@@ -146,8 +151,11 @@ test('under any faults, the log is in order and agrees with every outcome', () =
     const problems = [
       outcomes.size !== total && 'a record has no outcome',
       log.some((record, index) => record <= log[index - 1]) && 'a record is repeated or out of order',
-      [...outcomes].some(([record, outcome]) => outcome === 'written' && !inLog.has(record) && !truncated.includes(record)) && 'a written record is lost',
-      [...outcomes].some(([record, outcome]) => outcome === 'failed' && inLog.has(record)) && 'a failed record is written',
+      [...outcomes].some(
+        ([record, outcome]) => outcome === 'written' && !inLog.has(record) && !truncated.includes(record),
+      ) && 'a written record is lost',
+      [...outcomes].some(([record, outcome]) => outcome === 'failed' && inLog.has(record)) &&
+        'a failed record is written',
     ].filter(Boolean)
     if (problems.length > 0) expect({ seed, problems }).toEqual({})
     for (const kind of [...seen, ...outcomes.values()]) all.add(kind)

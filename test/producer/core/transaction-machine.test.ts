@@ -1,6 +1,11 @@
 import { expect, test } from 'vitest'
 import { OdradekError } from '../../../src/errors.ts'
-import { type Event, type Request, type Success, TransactionMachine } from '../../../src/producer/core/transaction-machine.ts'
+import {
+  type Event,
+  type Request,
+  type Success,
+  TransactionMachine,
+} from '../../../src/producer/core/transaction-machine.ts'
 import type { Identity } from '../../../src/producer/core/types.ts'
 import { brokerError, KafkaCode } from '../../../src/protocol/index.ts'
 import { numbers, randomFrom } from '../numbers.ts'
@@ -63,7 +68,8 @@ class Coordinator {
   }
 
   #end(commit: boolean): Success | OdradekError {
-    if (!this.#open && (this.#protocol === 1 || commit)) return this.#ending === commit ? {} : refusal('INVALID_TXN_STATE')
+    if (!this.#open && (this.#protocol === 1 || commit))
+      return this.#ending === commit ? {} : refusal('INVALID_TXN_STATE')
     if (commit) this.committed.push(...this.#open!.items)
     this.#open = undefined
     this.#ending = commit
@@ -117,7 +123,8 @@ function run(seed: number) {
     for (let turn = 0; !done(); turn++) {
       if (turn > 1000) throw new Error(`Seed ${seed} hangs while ${machine.phase}`)
       now += 100
-      if (random() < faultRate && strays.length > 0) coordinator.serve(strays.splice(Math.floor(random() * strays.length), 1)[0], true)
+      if (random() < faultRate && strays.length > 0)
+        coordinator.serve(strays.splice(Math.floor(random() * strays.length), 1)[0], true)
       if (random() < faultRate / 10) {
         disturbed = true
         coordinator.fence(exclusiveId || random() < 0.7)
@@ -174,7 +181,8 @@ test('under any faults, a transaction is committed whole or not at all, as it wa
     const problems = transactions.flatMap(({ items, outcome }) => {
       seen.add(outcome)
       const found = committed.filter((item) => items.includes(item)).length
-      const allowed = outcome === 'committed' ? [items.length] : outcome === 'SEND_OUTCOME_UNKNOWN' ? [0, items.length] : [0]
+      const allowed =
+        outcome === 'committed' ? [items.length] : outcome === 'SEND_OUTCOME_UNKNOWN' ? [0, items.length] : [0]
       return allowed.includes(found) ? [] : `${found} of ${items.length} are committed, and it was ${outcome}`
     })
     if (fenced && !mayBeFenced) problems.push('It fenced itself')
@@ -186,7 +194,8 @@ test('under any faults, a transaction is committed whole or not at all, as it wa
 
 test('under the first protocol, an abort waits for the Produce requests in flight', () => {
   const machine = new TransactionMachine({ transactionalId: 'x', timeoutMs: 1000, exclusiveId: false })
-  const sent = (event: Event) => machine.step(event, 0).flatMap((effect) => (effect.type === 'send' ? effect.request.type : []))
+  const sent = (event: Event) =>
+    machine.step(event, 0).flatMap((effect) => (effect.type === 'send' ? effect.request.type : []))
   sent({ type: 'start' })
   sent({ type: 'answer', outcome: { identity: { producerId: 1n, epoch: 0 }, protocol: 1 } })
   sent({ type: 'partition', partition: { topic: 't', partition: 0 } })
