@@ -11,7 +11,7 @@ import {
 } from '../protocol/index.ts'
 import { type Address, formatAddress } from './address.ts'
 import { authenticate } from './sasl/authenticate.ts'
-import { type MaxVersions, Settings, type TransportOptions } from './settings.ts'
+import { Settings, type TransportOptions } from './settings.ts'
 import type { Dial } from './transport.ts'
 import { type Body, type RequestListener, type SendOptions, Wire } from './wire.ts'
 
@@ -20,7 +20,6 @@ export const SOFTWARE = { clientSoftwareName: 'odradek', clientSoftwareVersion: 
 export interface ConnectionOptions extends TransportOptions {
   /** `host:port` */
   address: string
-  maxVersions?: MaxVersions
 }
 
 export interface VersionRange {

@@ -1,4 +1,4 @@
-import { closedError, within } from '../async.ts'
+import { waitAtMost } from '../async.ts'
 import { OdradekError } from '../errors.ts'
 
 /** How long credentials that have worked may be refused before that is believed. */
@@ -20,7 +20,7 @@ export class Logins {
   /** Runs `login` once the one before it has ended. */
   async inTurn<T>(broker: string, login: () => Promise<T>): Promise<T> {
     const before = this.#lastInLine.get(broker)
-    const turn = before ? within(MAX_TURN_MS, before, closedError).then(login, login) : login()
+    const turn = before ? waitAtMost(MAX_TURN_MS, before).then(login) : login()
     const ended = turn.catch(() => {})
     this.#lastInLine.set(broker, ended)
     await ended

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { backoffMs, closedError, type Deferred, deferred, MAX_DELAY_MS, sleep } from '../async.ts'
+import { backoffMs, closedError, type Deferred, deferred, MAX_DELAY_MS, persist, sleep } from '../async.ts'
 import { asOdradekError, isRetriable, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { brokerError, KafkaCode, Metadata, ZERO_UUID } from '../protocol/index.ts'
@@ -242,17 +242,14 @@ export class MetadataCache {
     return this.#loadFromAny()
   }
 
-  async #loadFromAny(): Promise<Snapshot> {
+  #loadFromAny(): Promise<Snapshot> {
     const { pool, signal } = this.#host
-    for (let attempt = 0; ; attempt++) {
-      try {
-        return await pool.ask((channel) => this.load(channel))
-      } catch (error) {
-        if (!isRetriable(error)) throw error
-        if (error.code === 'BROKER_ERROR' && attempt > 0) this.#host.warn(error)
-        await sleep(backoffMs(attempt), signal)
-      }
+    let failures = 0
+    const report = (error: unknown): never => {
+      if (failures++ > 0 && isRetriable(error) && error.code === 'BROKER_ERROR') this.#host.warn(error)
+      throw error
     }
+    return persist(() => pool.ask((channel) => this.load(channel)).catch(report), signal)
   }
 
   #isWatched(name: string): boolean {

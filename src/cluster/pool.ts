@@ -1,4 +1,4 @@
-import { abortable, closedError, deferred, within } from '../async.ts'
+import { abortable, deferred, waitAtMost, within } from '../async.ts'
 import { isRetriable, messageOf, OdradekError } from '../errors.ts'
 import { type Address, formatAddress } from './address.ts'
 import { Channel, type ChannelHost, type Target } from './channel.ts'
@@ -128,7 +128,7 @@ export class Pool {
         if (!this.#isCurrent(channel)) continue
         const asking = attempt(channel)
         open.push(asking)
-        await within(HEDGE_MS, Promise.race([asking, outcome.promise]), closedError).catch(() => {})
+        await waitAtMost(HEDGE_MS, Promise.race([asking, outcome.promise.catch(() => {})]))
       }
     }
     const known = this.#known()

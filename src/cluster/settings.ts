@@ -27,6 +27,8 @@ export interface TransportOptions {
   /** A larger response is refused with `RESPONSE_TOO_LARGE`. The default is 256 MiB. */
   maxResponseBytes?: number
   socketFactory?: SocketFactory
+  /** For brokers that offer versions which they get wrong. */
+  maxVersions?: MaxVersions
 }
 
 export interface RequestInfo {
@@ -56,7 +58,7 @@ export class Settings {
   readonly #tlsForbidden: boolean
   readonly #maxVersions: ReadonlyMap<string, number>
 
-  constructor(options: TransportOptions & { maxVersions?: MaxVersions }) {
+  constructor(options: TransportOptions) {
     this.clientId = options.clientId ?? 'odradek'
     this.connectTimeoutMs = options.connectTimeoutMs ?? CONNECT_TIMEOUT_MS
     this.requestTimeoutMs = options.requestTimeoutMs ?? REQUEST_TIMEOUT_MS

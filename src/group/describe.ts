@@ -1,4 +1,4 @@
-import { abortable } from '../async.ts'
+import { abortable, persist } from '../async.ts'
 import type { Coordinator } from '../cluster/index.ts'
 import { quote } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
@@ -11,7 +11,7 @@ import {
   encodeSubscription,
   KafkaCode,
 } from '../protocol/index.ts'
-import { check, persist } from './retry.ts'
+import { check } from './refusals.ts'
 import { flatten } from './topic-lists.ts'
 
 export interface MemberDescription {

@@ -1,4 +1,4 @@
-import { Alarm, closedError, type Deferred, deferred, within } from '../async.ts'
+import { Alarm, type Deferred, deferred, persist, waitAtMost } from '../async.ts'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { asOdradekError, isRetriable, OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
@@ -7,7 +7,6 @@ import { dialects } from './dialects.ts'
 import { HeartbeatMachine } from './heartbeat.ts'
 import type { Machine } from './machine.ts'
 import { explained } from './problems.ts'
-import { persist } from './retry.ts'
 import { Transport } from './transport.ts'
 import type { Answer, CommitGate, Effect, Event, Identity, MemberInfo, MemberOptions, Request } from './types.ts'
 
@@ -125,11 +124,11 @@ export class Member {
     const until = performance.now() + LEAVE_TIMEOUT_MS
     if (this.#machine.awaitsMemberId) {
       this.freeze()
-      await within(LEAVE_TIMEOUT_MS, this.#memberIdKnown(), closedError).catch(() => {})
+      await waitAtMost(LEAVE_TIMEOUT_MS, this.#memberIdKnown())
     }
     this.#dispatch({ type: 'leave' })
     this.#unwatch?.()
-    await within(Math.max(0, until - performance.now()), this.#farewell, closedError).catch(() => {})
+    await waitAtMost(Math.max(0, until - performance.now()), this.#farewell)
   }
 
   async #memberIdKnown(): Promise<void> {

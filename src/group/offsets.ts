@@ -1,4 +1,4 @@
-import { abortable, backoffMs, closedError, sleep } from '../async.ts'
+import { abortable, backoffMs, closedError, persist, sleep } from '../async.ts'
 import type { Cluster, Coordinator } from '../cluster/index.ts'
 import { isRetriable, OdradekError, quote } from '../errors.ts'
 import { byTopic, partitionKey, type TopicPartition } from '../partitions.ts'
@@ -13,7 +13,7 @@ import {
   ZERO_UUID,
 } from '../protocol/index.ts'
 import type { Member } from './member.ts'
-import { check, persist } from './retry.ts'
+import { check } from './refusals.ts'
 import type { Identity } from './types.ts'
 
 export interface OffsetToCommit extends TopicPartition {

@@ -16,7 +16,7 @@ import type { Assignor } from './assignors/index.ts'
 import { describeClassicGroup, type GroupDescription } from './describe.ts'
 import { dialects } from './dialects.ts'
 import { lead } from './leader.ts'
-import { check } from './retry.ts'
+import { check } from './refusals.ts'
 import { flatten, nest } from './topic-lists.ts'
 import {
   type Answer,

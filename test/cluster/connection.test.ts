@@ -3,6 +3,8 @@ import { createServer as createHttpServer } from 'node:http'
 import { connect, createServer, type Socket } from 'node:net'
 import { networkInterfaces } from 'node:os'
 import { createServer as createTlsServer, type TLSSocket } from 'node:tls'
+import { Consumer } from 'odradek'
+import { startCluster } from 'odradek/testing'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Connection, type ConnectionOptions } from '../../src/cluster/index.ts'
 import { ApiVersions, encodeResponse, Fetch, Heartbeat, Produce, SyncGroup } from '../../src/protocol/index.ts'
@@ -99,6 +101,19 @@ describe('negotiation', () => {
     expect(connection.version(Fetch)).toBe(Fetch.maxVersion)
     const { message } = await failureOf(connection.send(Heartbeat, heartbeat, { minVersion: 3 }))
     expect(message).toContain('"maxVersions" limits Heartbeat to version 1')
+  })
+
+  test("keeps to a consumer's maxVersions", async () => {
+    const kafka = await startCluster()
+    onTestFinished(() => kafka.close())
+    kafka.createTopic('t')
+    kafka.produce('t', ['a'])
+    const versions = new Set<number>()
+    kafka.intercept('Fetch', ({ version }) => void versions.add(version))
+    await new Consumer({ brokers: kafka.brokers, topics: ['t'], until: 'end', maxVersions: { Fetch: 11 } }).run({
+      eachRecord() {},
+    })
+    expect([...versions]).toEqual([11])
   })
 
   test.each([

@@ -138,7 +138,7 @@ describeJvm('security', () => {
     await kafka.createTopic(topic)
     const seen = reader({ ...options, topics: [topic] })
     let received = 0
-    const running = seen.consumer.run({ eachRecord: () => void received++ })
+    const running = seen.consumer.run({ eachRecord: () => received++ })
     async function roundTrip() {
       const [{ offset }] = await kafka.produce(topic, [{ value: 'x' }])
       await Promise.race([running, waitFor(() => received > offset)])

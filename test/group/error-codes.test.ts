@@ -67,6 +67,7 @@ const TABLE = [
     ON,
     ON,
   ],
+  ['OffsetCommit without a member', `${BUSY} UNKNOWN_SERVER_ERROR`, ON, ON],
   ['ListOffsets', `${NO_LEADER} LEADER_NOT_AVAILABLE UNKNOWN_SERVER_ERROR 999`, ON, ON],
   ['ListOffsets', 'TOPIC_AUTHORIZATION_FAILED', RAISES, 'AUTHORIZATION_FAILED'],
   ['OffsetForLeaderEpoch', `${NO_LEADER} UNKNOWN_SERVER_ERROR 999`, ON, ON],
@@ -100,8 +101,9 @@ test.each(rows)('$request gets $code: Java $java, Odradek $outcome', async ({ re
     socketFactory: kafka.socketFactory,
     logger: { warn() {}, error() {} },
     groupId: 'g',
-    topics: ['t'],
-    groupProtocol: /ConsumerGroup|848/.test(request) ? 'consumer' : 'classic',
+    ...(request.endsWith('without a member')
+      ? { partitions: [{ topic: 't', partition: 0 }] }
+      : { topics: ['t'], groupProtocol: /ConsumerGroup|848/.test(request) ? 'consumer' : 'classic' }),
   })
   let result: string | undefined
   const running = consumer.run({ eachRecord() {} }).then(

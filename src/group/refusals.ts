@@ -1,6 +1,4 @@
-import { backoffMs, sleep } from '../async.ts'
 import type { Coordinator } from '../cluster/index.ts'
-import { isRetriable } from '../errors.ts'
 import { brokerError, KafkaCode } from '../protocol/index.ts'
 
 const LOOK_ELSEWHERE: readonly number[] = [
@@ -23,17 +21,4 @@ export function check(
   const error = brokerError(code, what, { ...passing, ...details })
   if (error.retriable) coordinator.noteRefusal(error)
   throw error
-}
-
-/** Repeats `attempt` with backoff while it fails in a retriable way. `stop` is only noticed between attempts. */
-export async function persist<T>(attempt: () => Promise<T>, signal: AbortSignal, stop?: AbortSignal): Promise<T> {
-  for (let failures = 0; ; failures++) {
-    try {
-      return await attempt()
-    } catch (error) {
-      if (!isRetriable(error)) throw error
-      await sleep(backoffMs(failures), signal)
-      if (stop?.aborted) throw error
-    }
-  }
 }
