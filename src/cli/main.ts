@@ -2,11 +2,19 @@
 import { createRequire } from 'node:module'
 import { constants } from 'node:os'
 import { OdradekError } from '../errors.ts'
-import { consume } from './consume.ts'
+import { groups } from './commands/groups.ts'
+import { reset } from './commands/reset.ts'
+import { skip } from './commands/skip.ts'
+import { topics } from './commands/topics.ts'
+import { consume } from './consume/consume.ts'
 import { HELP } from './help.ts'
-import { lag } from './lag.ts'
+import { lag } from './lag/lag.ts'
 import { explain, tell, usageError } from './messages.ts'
-import { Output } from './output.ts'
+import { produce } from './produce/produce.ts'
+import { redrive } from './redrive/redrive.ts'
+import { Output } from './terminal/output.ts'
+
+const COMMANDS = new Map(Object.entries({ consume, produce, topics, groups, lag, skip, reset, redrive }))
 
 /** `npx` passes a signal on that the terminal has already sent, so a repeat this soon is the same keystroke. */
 const SAME_KEYSTROKE_MS = 1000
@@ -17,14 +25,14 @@ let interrupted: { by: NodeJS.Signals; at: number } | undefined
 async function run([command, ...args]: string[]): Promise<void> {
   const output = new Output(interruption.signal)
   if (command === 'help' && args.length > 0) return run([...args, '--help'])
-  if (command === 'consume') return consume(args, output, interruption.signal)
-  if (command === 'lag') return lag(args, output, interruption.signal)
+  const named = COMMANDS.get(command ?? '')
+  if (named) return named(args, output, interruption.signal)
   if (command === 'help' || command === '--help' || command === '-h') return output.show(HELP)
   if (command === '--version' || command === '-V' || command === '-v') {
     const { version } = createRequire(import.meta.url)('../../package.json') as { version: string }
     return output.show(`${version}\n`)
   }
-  throw usageError('The first argument must be a command: consume or lag. See odradek --help')
+  throw usageError(`The first argument must be a command: ${[...COMMANDS.keys()].join(', ')}. See odradek --help`)
 }
 
 /** Ends by the signal itself, which is what stops a shell script around the command. */
@@ -48,7 +56,8 @@ process.stderr.on('error', () => {})
 try {
   await run(process.argv.slice(2))
 } catch (error) {
-  tell(explain(error))
-  process.exitCode = error instanceof OdradekError && error.code === 'INVALID_OPTION' ? 2 : 1
+  const code = error instanceof OdradekError ? error.code : undefined
+  if (!(interrupted && code === 'CLOSED')) tell(explain(error))
+  process.exitCode = code === 'INVALID_OPTION' ? 2 : 1
 }
 if (interrupted) die(interrupted.by)

@@ -13,7 +13,7 @@ const REWORDINGS: [RegExp, string][] = [
   [/the option "sasl"/g, '--username and --password'],
   [/Option "sasl"/g, 'SASL (--mechanism, --username and --password)'],
   [/(?:the o|O)ption "(tls|brokers)"/g, '--$1'],
-  [/Option "(topic|group)(?:s|Id)"/g, '--$1'],
+  [/Option "(topic|group|to)(?:s|Id)?(?:\[\d+\])?"/g, '--$1'],
   [/Option "sasl\.(\w+)"/g, '--$1'],
   [/(?:Option )?"tls\.(ca|cert|key)"/g, '--tls-$1'],
 ]

@@ -2,27 +2,18 @@ import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs'
 import { encodeBatch } from 'odradek/protocol'
-import { startCluster } from 'odradek/testing'
-import { afterAll, describe, expect, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { describeUnless, unique, watch } from '../support/index.ts'
 import { freePort } from '../support/kafka/index.ts'
-import { environment, launch, MAIN, odradek, start } from './support.ts'
+import { environment, launch, MAIN, odradek, sharedCluster, start } from './support.ts'
 
-const cluster = await startCluster()
-afterAll(() => cluster.close())
+const { cluster, topicOf } = await sharedCluster()
 
 const numbered = (count: number, bytes = 1) => Array.from({ length: count }, (_, n) => String(n).padEnd(bytes))
 const committed = (group: string) => cluster.committed(group).reduce((sum, { offset }) => sum + Number(offset), 0)
 const members = (group: string) => cluster.describeGroup(group)?.members.length ?? 0
 const consume = (topic: string, ...flags: string[]) => ['consume', '-b', cluster.brokers, '-t', topic, ...flags]
 const lag = (group: string, ...flags: string[]) => ['lag', '-b', cluster.brokers, '-g', group, ...flags]
-
-function topicOf(records: Parameters<typeof cluster.produce>[1], partitions = 1) {
-  const topic = unique('topic')
-  cluster.createTopic(topic, { partitions })
-  cluster.produce(topic, records)
-  return topic
-}
 
 describe('consume', () => {
   test('json keeps every byte, and tells null from empty', async () => {
@@ -180,8 +171,13 @@ describeUnless(hasScript ? undefined : "util-linux's script not found on PATH", 
 })
 
 describe('lag', () => {
+  const hoursAgo = (hours: number) => Date.now() - hours * 3_600_000
+
   test('prints a table or JSON, and watches', async () => {
-    const [topic, group] = [topicOf(numbered(10)), unique('group')]
+    const [topic, group] = [
+      topicOf(numbered(10).map((value, n) => ({ value, timestamp: hoursAgo(10 - n) }))),
+      unique('group'),
+    ]
     await odradek(consume(topic, '-g', group, '-n', '4'))
     expect((await odradek(lag(group))).lines).toEqual([
       'TOPIC             PARTITION  OWNER  COMMITTED  END  LAG',
@@ -189,11 +185,13 @@ describe('lag', () => {
       'TOTAL                                                 6',
     ])
     const watching = start(lag(group, '--watch', '--json'))
-    expect(JSON.parse(await watching.waitForLine('lag'))).toEqual([
-      { topic, partition: 0, owner: null, committed: 4, end: 10, lag: 6 },
+    expect(JSON.parse(await watching.waitForLine('lag'))).toMatchObject([
+      { topic, partition: 0, owner: null, committed: 4, end: 10, lag: 6, rate: null, catchUpMs: null, trend: [6] },
     ])
     cluster.produce(topic, ['more'])
-    await watching.waitForLine('"lag":7')
+    cluster.setCommitted(group, [{ topic, partition: 0, offset: 7n }])
+    const [row] = JSON.parse(await watching.waitForLine(/"lag":4,"owner":null,"ageMs":\d/))
+    expect([Math.round(row.ageMs / 3_600_000), row.rate > 0, row.catchUpMs > 0]).toEqual([3, true, true])
     watching.child.kill('SIGTERM')
     expect([(await watching.exited).signal, watching.stderr]).toEqual(['SIGTERM', ''])
   })
@@ -205,10 +203,11 @@ describe('lag', () => {
 })
 
 test.each([
-  [[], 2, 'consume or lag'],
+  [[], 2, 'must be a command: consume'],
   [['consume', '-t', 'a'], 2, 'Name the brokers'],
   [consume('a', '--bootstrap-server', 'b'), 2, 'Use --brokers'],
   [consume('a', '--password', 'my', 'hunter2'), 2, 'stray argument after --password'],
+  [['topics', '--password', 'my', 'hunter2'], 2, 'stray argument after --password'],
   [consume('a', '-g', ''), 2, '-g needs a value'],
   [consume('a', '-n', '1.5'), 2, '--count "1.5"'],
   [consume('a', '--from', '1m', '--until', '1h'), 2, 'must be before --until'],
@@ -223,9 +222,12 @@ test.each([
   expect(result.stderr).not.toContain('hunter2')
 })
 
-test.each(['consume', 'lag'])('the manual has every flag in the help of %s', async (command) => {
-  const { stdout, code } = await odradek([command, '--help'])
-  const manual = readFileSync(new URL('../../docs/cli.md', import.meta.url), 'utf8')
-  const flags = String(stdout).match(/--[a-z-]+|KAFKA_\w+/g) ?? []
-  expect([code, flags.length > 20, flags.filter((flag) => !manual.includes(flag))]).toEqual([0, true, []])
-})
+test.each(['consume', 'produce', 'topics', 'groups', 'lag', 'skip', 'reset', 'redrive'])(
+  'the manual has every flag in the help of %s',
+  async (command) => {
+    const { stdout, code } = await odradek([command, '--help'])
+    const manual = readFileSync(new URL('../../docs/cli.md', import.meta.url), 'utf8')
+    const flags = String(stdout).match(/--[a-z-]+|KAFKA_\w+/g) ?? []
+    expect([code, flags.length > 20, flags.filter((flag) => !manual.includes(flag))]).toEqual([0, true, []])
+  },
+)

@@ -1,6 +1,6 @@
 // Standard output under virtual time, with a reader of a chosen speed.
 import { afterEach, beforeEach, expect, test, vi } from 'vitest'
-import { Output } from '../../src/cli/output.ts'
+import { Output } from '../../src/cli/terminal/output.ts'
 
 const reader = vi.hoisted(() => ({ bytesPerMs: 0, pieces: [] as Buffer[] }))
 

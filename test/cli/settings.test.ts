@@ -1,11 +1,15 @@
+import { execFileSync } from 'node:child_process'
+import { symlinkSync } from 'node:fs'
+import { dirname, join } from 'node:path'
 import { createSecureContext } from 'node:tls'
 import { describe, expect, test } from 'vitest'
-import { connectionOptions } from '../../src/cli/connection.ts'
-import { gatherSettings } from '../../src/cli/settings.ts'
+import { connectionOptions } from '../../src/cli/connection/options.ts'
+import { gatherSettings } from '../../src/cli/connection/settings.ts'
 import { makeCertificates } from '../cluster/helpers.ts'
 import { scratchFiles } from './support.ts'
 
 const save = scratchFiles()
+const inFolder = scratchFiles()
 const { ca, client } = makeCertificates()
 const BROKERS = 'bootstrap.servers=localhost:9093'
 const PLAIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required'
@@ -13,6 +17,11 @@ const SAMPLE = `${BROKERS}
 security.protocol=SASL_SSL
 sasl.mechanism=PLAIN
 sasl.jaas.config=${PLAIN} username="ada" password="hunter2";
+`
+const MSK = `${BROKERS}
+security.protocol=SASL_SSL
+sasl.mechanism=AWS_MSK_IAM
+sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required awsProfileName="ops";
 `
 
 function read(file: string | Buffer | undefined, flags = {}, env = {}) {
@@ -33,6 +42,9 @@ describe('a properties file', () => {
       'what Properties.store writes': SAMPLE.replace(':9093', '\\:9093')
         .replaceAll('="', '\\="')
         .replace('ada', '\\u0061da'),
+      'comments in the login': SAMPLE.replace('config=', 'config=/* prod */ ')
+        .replace(' password', ' /* password="old"; */ password')
+        .replace('";', '"; // the "new" one'),
       'single quotes': SAMPLE.replaceAll('"', "'"),
       'no quotes or semicolon': SAMPLE.replace(/[";]/g, ''),
       'quoted values': SAMPLE.replace(/^([\w.]+)=(.*)/gm, "$1='$2'"),
@@ -54,6 +66,35 @@ describe('a properties file', () => {
     expect(read(login).sasl).toMatchObject({ password: String.raw`a"b\c; #d=é'` })
     const literal = String.raw`"a\tb#c"`
     expect(read(`${SAMPLE}sasl.password=${literal}`).sasl).toMatchObject({ password: literal })
+  })
+
+  test("a backslash at the end of librdkafka's passwords is part of them", () => {
+    const keys = `ssl.certificate.location=${save(client.cert)}\nssl.key.password=a\\t\\\nssl.key.location=${save(client.key)}`
+    const file = `sasl.password=hunter2\\\nsasl.username=ada\nsasl.mechanisms=PLAIN\n${keys}\n${BROKERS}`
+    expect(read(file)).toMatchObject({
+      sasl: { username: 'ada', password: 'hunter2\\' },
+      tls: { passphrase: 'a\\t\\' },
+    })
+  })
+
+  test('takes authorities from a folder, by their hashed names if it has any', () => {
+    const folder = dirname(inFolder(ca.cert, 'ca.crt'))
+    const trusted = () => String((read(`${BROKERS}\nssl.ca.location=${folder}`).tls as { ca: Buffer }).ca)
+    expect(trusted()).toBe(ca.cert)
+    symlinkSync(save(client.cert), join(folder, '5ed36f99.0'))
+    symlinkSync('removed.pem', join(folder, '00000000.0'))
+    expect(trusted()).toBe(client.cert)
+  })
+
+  test("takes a token in place of MSK's IAM login", () => {
+    expect(read(MSK, {}, { KAFKA_SASL_TOKEN: 't' }).sasl).toEqual({ mechanism: 'OAUTHBEARER', token: 't' })
+  })
+
+  test('gives the command that converts a store in RC2', () => {
+    const [store, pem] = [save(''), save(client.key + client.cert)]
+    execFileSync('openssl', ['pkcs12', '-export', '-legacy', '-in', pem, '-passout', 'pass:hunter2', '-out', store])
+    const file = `${BROKERS}\nssl.keystore.location=${store}\nssl.keystore.password=hunter2`
+    expect(() => read(file)).toThrow(/RC2.*openssl pkcs12 -legacy -in/)
   })
 
   test('takes PEM from files, and from continued lines', () => {
@@ -126,7 +167,8 @@ test.each([
   [`${SAMPLE}ssl.truststore.location=${jks}`, /keytool -list -rfc -keystore '.*it'\\''s.jks' > ca.pem/],
   [`${SAMPLE}ssl.keystore.location=${jks}\nssl.keystore.password=hunter2`, /JKS.* keytool -importkeystore/],
   [`${SAMPLE}ssl.ca.location=absent.pem`, /Cannot read "absent.pem".* no such file/],
-  [`${SAMPLE}ssl.ca.location=absent.pem\\\nssl.key.password=hunter2`, /Cannot read the file/],
+  [MSK, /IAM login.* KAFKA_SASL_TOKEN/],
+  [`${SAMPLE}ssl.truststore.location=absent.pem\\\nssl.key.password=hunter2`, /Cannot read the file/],
   [`${SAMPLE}ssl.truststore.certificates=${ca.cert}`, /PEM text without its end/],
   ['password hunter2', /has no setting/],
   ['#'.repeat(5 * 2 ** 20), /larger than 4 MiB/],

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process'
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { startCluster, type TestCluster } from 'odradek/testing'
 import { afterAll, onTestFinished } from 'vitest'
 import { unique, watch } from '../support/index.ts'
 import { temporaryFolder, tieToParent } from '../support/kafka/index.ts'
@@ -38,5 +39,30 @@ export function scratchFiles() {
   return (content: string | Buffer, name = unique('file')) => {
     writeFileSync(join(folder.path, name), content)
     return join(folder.path, name)
+  }
+}
+
+/** Runs it with this on standard input. */
+export async function fed(input: string | Buffer, args: string[]) {
+  const child = launch(args)
+  // It may stop reading at a bad line.
+  child.stdin.on('error', () => {}).end(input)
+  const running = watch(child)
+  return { code: (await running.exited).code, lines: running.lines, stderr: running.stderr }
+}
+
+/** A test broker for one file, with shorthands for it. */
+export async function sharedCluster() {
+  const cluster = await startCluster()
+  afterAll(() => cluster.close())
+  return {
+    cluster,
+    run: (command: string, ...flags: string[]) => odradek([command, '-b', cluster.brokers, ...flags]),
+    topicOf(records: Parameters<TestCluster['produce']>[1], partitions = 1) {
+      const topic = unique('topic')
+      cluster.createTopic(topic, { partitions })
+      if (records.length > 0) cluster.produce(topic, records)
+      return topic
+    },
   }
 }

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test, vi } from 'vitest'
-import { parseTime } from '../../src/cli/times.ts'
+import { parseTime } from '../../src/cli/arguments/times.ts'
 
 const NOW = Date.parse('2026-07-10T12:00:00Z')
 

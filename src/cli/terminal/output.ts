@@ -1,7 +1,7 @@
 import { write } from 'node:fs'
 import { isatty } from 'node:tty'
-import { deferred } from '../async.ts'
-import { messageOf } from '../errors.ts'
+import { deferred } from '../../async.ts'
+import { messageOf } from '../../errors.ts'
 
 const STDOUT = 1
 /** After an interruption, a reader that takes no piece for this long is given up. */

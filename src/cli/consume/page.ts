@@ -1,5 +1,5 @@
-import type { ConsumerRecord } from '../protocol/records/index.ts'
-import type { Format } from './formats.ts'
+import type { ConsumerRecord } from '../../protocol/records/index.ts'
+import type { Format } from '../reading/formats.ts'
 
 const NEWLINE = 10
 /** Handing a write to another thread costs as much as printing a few hundred kilobytes, so writes should be large. */

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer'
-import { printable, quote } from '../errors.ts'
-import type { ConsumerRecord } from '../protocol/records/index.ts'
+import { printable, quote } from '../../errors.ts'
+import type { ConsumerRecord } from '../../protocol/records/index.ts'
 
 /** What to print for a record, without the final newline. */
 export type Format = (record: ConsumerRecord) => Buffer | string

@@ -1,5 +1,5 @@
-import { quote } from '../errors.ts'
-import { usageError } from './messages.ts'
+import { quote } from '../../errors.ts'
+import { usageError } from '../messages.ts'
 
 const MINUTE_MS = 60_000
 const DAY_MS = 24 * 60 * MINUTE_MS
@@ -31,7 +31,8 @@ export function parseTime(flag: string, given: string, now = Date.now()): Date {
   }
   if (/^\d{12,13}$/.test(text)) return new Date(Number(text))
   if (/^\d{9,10}$/.test(text)) throw refuse(`may be seconds or milliseconds since 1970. For seconds, write ${text}000`)
-  if (/^-?\d+$/.test(text)) throw refuse(`has no unit, and offsets are not taken. Write a time such as ${EXAMPLES}`)
+  if (/^-?\d+$/.test(text))
+    throw refuse(`has no unit, and is not taken as an offset here. Write a time such as ${EXAMPLES}`)
   if (/^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b/.test(text)) {
     throw refuse('may have the day or the month first. Write it as YYYY-MM-DD')
   }
@@ -40,6 +41,33 @@ export function parseTime(flag: string, given: string, now = Date.now()): Date {
   const [, span] = AGO.exec(text) ?? []
   if (span) return new Date(Math.max(0, now - spanMs(span, refuse)))
   throw refuse(`is not a time such as ${EXAMPLES}`)
+}
+
+export function parsePastTime(flag: string, text: string, now = Date.now()): Date {
+  const time = parseTime(flag, text, now)
+  if (+time > now) throw usageError(`${flag} is ${time.toISOString()}, which is in the future`)
+  return time
+}
+
+/** A place in a log: one of its ends, by any client's word for it, or a past time. */
+export function parsePlace(flag: string, text: string, now = Date.now()): 'earliest' | 'latest' | Date {
+  if (/^(earliest|beginning)$/i.test(text.trim())) return 'earliest'
+  return /^(end|latest)$/i.test(text.trim()) ? 'latest' : parsePastTime(flag, text, now)
+}
+
+/** `until` is not included. */
+export function parseRange(flags: { from?: string; until?: string }): {
+  from: 'earliest' | 'latest' | Date
+  until: 'end' | Date | undefined
+} {
+  const now = Date.now()
+  const from = parsePlace('--from', flags.from ?? 'earliest', now)
+  const until = flags.until === undefined ? undefined : parsePlace('--until', flags.until, now)
+  if (until === 'earliest') throw usageError('--until must be end or a time')
+  if (from instanceof Date && until instanceof Date && from >= until) {
+    throw usageError(`--from (${from.toISOString()}) must be before --until (${until.toISOString()})`)
+  }
+  return { from, until: until === 'latest' ? 'end' : until }
 }
 
 function spanMs(span: string, refuse: Refuse): number {

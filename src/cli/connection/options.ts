@@ -1,9 +1,9 @@
 import type { ConnectionOptions } from 'node:tls'
-import { parseBrokers } from '../cluster/address.ts'
-import type { ClusterOptions, SaslOptions } from '../cluster/index.ts'
-import type { ConsumerOptions } from '../consumer/types.ts'
-import { choice } from './flags.ts'
-import { usageError } from './messages.ts'
+import type { IsolationOptions } from '../../admin/index.ts'
+import { parseBrokers } from '../../cluster/address.ts'
+import type { ClusterOptions, SaslOptions } from '../../cluster/index.ts'
+import { choice } from '../arguments/flags.ts'
+import { usageError } from '../messages.ts'
 import { type Name, type Setting, Settings } from './settings.ts'
 import { readStores } from './stores.ts'
 
@@ -16,7 +16,7 @@ const STORES: readonly Name[] = ['tls-ca', 'tls-cert', 'tls-key']
 const TLS_DETAILS: readonly Name[] = ['tls-passphrase', 'storePassword', 'hostCheck', 'verify', 'otherTls']
 const SASL_NAMES: readonly Name[] = ['mechanism', 'username', 'password', 'token', 'login']
 
-export function connectionOptions(settings: Settings): ClusterOptions & Pick<ConsumerOptions, 'isolation'> {
+export function connectionOptions(settings: Settings): ClusterOptions & IsolationOptions {
   const brokers = settings.get('brokers')
   if (!brokers) throw usageError('Name the brokers with -b, KAFKA_BROKERS, or bootstrap.servers in a --config file')
   const isolation = settings.get('isolation')
@@ -87,9 +87,20 @@ function saslOptions(given: Settings): SaslOptions | undefined {
     throw usageError(`${reason.origin} asks for SASL, but the ${name} is missing. Give --${name} or ${variable}`)
   }
   const named = settings.get('mechanism')
+  const iam = [named, settings.get('login')].find((setting) =>
+    /aws.msk.iam|\.IAMLoginModule$/i.test(setting?.value ?? ''),
+  )
+  if (iam) return { mechanism: 'OAUTHBEARER', token: settings.get('token')?.value ?? refuseIam(iam) }
   const mechanism = named ? choice(named.origin, named.value, MECHANISMS) : impliedMechanism(settings, reason)
   if (mechanism === 'OAUTHBEARER') return { mechanism, token: need('token') }
   return { mechanism, username: need('username'), password: need('password') }
+}
+
+function refuseIam({ origin }: Setting): never {
+  throw usageError(
+    `${origin} asks for Amazon MSK's IAM login, whose module runs only in Java. The same listener takes a token: ` +
+      'make one with generateAuthToken from aws-msk-iam-sasl-signer-js, and put it in KAFKA_SASL_TOKEN',
+  )
 }
 
 /** PLAIN is never a guess, since it hands the password over. */

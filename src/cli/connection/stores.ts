@@ -1,12 +1,14 @@
-import type { ConnectionOptions } from 'node:tls'
-import { shellWord } from '../errors.ts'
-import { readNamedFile } from './files.ts'
-import { usageError } from './messages.ts'
+import { type ConnectionOptions, createSecureContext } from 'node:tls'
+import { shellWord } from '../../errors.ts'
+import { usageError } from '../messages.ts'
+import { certificatesIn, readNamedFile } from './files.ts'
 import type { Setting, Settings } from './settings.ts'
 
 const PEM_START = '-----BEGIN'
 /** The first bytes of JKS and JCEKS files. */
 const JAVA_STORES = ['feedfeed', 'cececece']
+/** How PKCS #12 names encryption with 40-bit RC2, the default of older keytool and OpenSSL. */
+const RC2 = Buffer.from('060a2a864886f70d010c0106', 'hex')
 
 /** The certificates and the key that the settings name or hold. */
 export function readStores(settings: Settings): ConnectionOptions {
@@ -25,7 +27,11 @@ export function readStores(settings: Settings): ConnectionOptions {
         `keytool -importkeystore -srckeystore ${shellPath(cert.value)} -destkeystore client.p12 -deststoretype PKCS12`,
     )
   }
-  if (!store.includes(PEM_START)) return { ...trust, pfx: store, passphrase: storePassword ?? keyPassword }
+  if (!store.includes(PEM_START)) {
+    const options = { pfx: store, passphrase: storePassword ?? keyPassword }
+    if (store.includes(RC2)) requireRc2(options, cert)
+    return { ...trust, ...options }
+  }
   const keyText = key ? contentOf(key) : store
   if (!keyText.includes('PRIVATE KEY-----')) {
     throw usageError(`${(key ?? cert).origin} has no private key in PEM. Name the key's file with --tls-key`)
@@ -33,7 +39,22 @@ export function readStores(settings: Settings): ConnectionOptions {
   return { ...trust, cert: store, key: keyText, passphrase: keyPassword ?? storePassword }
 }
 
+/** Node reads such a store only if it was started with OpenSSL's legacy provider. */
+function requireRc2(options: ConnectionOptions, { origin, value }: Setting): void {
+  try {
+    createSecureContext(options)
+  } catch {
+    throw usageError(
+      `${origin} is a PKCS #12 store that is encrypted with RC2, which Node does not read. Convert it, and name ` +
+        `client.pem instead: openssl pkcs12 -legacy -in ${shellPath(value)} -out client.pem`,
+    )
+  }
+}
+
 function authorities(setting: Setting): Buffer {
+  const files = certificatesIn(setting.value)
+  if (files?.length === 0) throw usageError(`${setting.origin} names a folder that has no certificates in PEM`)
+  if (files) return Buffer.from(files.map((path) => readNamedFile(path, setting.origin)).join('\n'))
   const content = contentOf(setting)
   if (content.includes(PEM_START)) return content
   const file = shellPath(setting.value)

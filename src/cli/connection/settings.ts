@@ -1,7 +1,7 @@
-import { quote } from '../errors.ts'
+import { quote } from '../../errors.ts'
+import type { COMMON_FLAGS, Flags } from '../arguments/flags.ts'
+import { usageError } from '../messages.ts'
 import { readNamedFile } from './files.ts'
-import type { COMMON_FLAGS, Flags } from './flags.ts'
-import { usageError } from './messages.ts'
 import { type Property, parseLogin, parseProperties } from './properties.ts'
 
 /** Each setting's environment variables (after `KAFKA_`) and its keys in Java's and librdkafka's files. */
@@ -63,6 +63,9 @@ const namesByKey = new Map(names.flatMap((name) => words(NAMES[name][1]).map((ke
 const SECRETS: readonly Name[] = ['password', 'tls-passphrase', 'storePassword']
 /** Java has no such keys, and to librdkafka a backslash is a character like any other. */
 const LITERAL_KEYS = /^(sasl\.(username|password)|ssl\.(ca|certificate|key)\.location)$/
+/** Both have these keys, so the others in the file say whose rules hold. */
+const SHARED_KEYS = /^ssl\.(key|keystore)\.password$/
+const JAVA_KEYS = /^(sasl\.jaas\.config|ssl\.truststore\..*|ssl\.keystore\.type)$/
 
 export function gatherSettings(flags: Flags<typeof COMMON_FLAGS>, env: NodeJS.ProcessEnv): Settings {
   const fromFlags = Object.entries(flags)
@@ -96,11 +99,14 @@ function readEnvironment(env: NodeJS.ProcessEnv): Setting[] {
 function readConfig(path: string, namedBy: string): Setting[] {
   const text = new TextDecoder().decode(readNamedFile(path, namedBy))
   if (text.includes('\0')) throw usageError(`${quote(path)} is not UTF-8 text. Save it as UTF-8`)
-  const properties = parseProperties(text)
+  const keys = parseProperties(text, () => true).map(({ key }) => keyOf(key))
+  const isLibrdkafka = keys.some((key) => LITERAL_KEYS.test(key)) && !keys.some((key) => JAVA_KEYS.test(key))
+  const isLiteral = (key: string): boolean => LITERAL_KEYS.test(key) || (isLibrdkafka && SHARED_KEYS.test(key))
+  const properties = parseProperties(text, (key) => isLiteral(keyOf(key)))
   const settings = properties.flatMap((property): Setting[] => {
     const key = keyOf(property.key)
     const name = nameOf(key)
-    const given = LITERAL_KEYS.test(key) ? property.literal : property.value
+    const given = isLiteral(key) ? property.literal : property.value
     if (name === undefined || (given === '' && name !== 'hostCheck')) return []
     const origin = `${namesByKey.has(key) ? key : 'a TLS setting'} (${quote(path)}, line ${property.line})`
     return [{ name, value: SECRETS.includes(name) ? given : unquoted(given), origin, source: 'file' }]

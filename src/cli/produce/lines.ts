@@ -1,0 +1,90 @@
+import { fstatSync, read } from 'node:fs'
+import { open as openFile } from 'node:fs/promises'
+import { addAbortSignal } from 'node:stream'
+import { promisify } from 'node:util'
+import { abortable, closedError } from '../../async.ts'
+import { expandHome, unreadable } from '../connection/files.ts'
+
+const STDIN = 0
+const NEWLINE = 10
+const RETURN = 13
+const CHUNK_BYTES = 2 ** 20
+const MAX_LINE_MIB = 256
+const UTF8_MARK = 'efbbbf'
+const UTF16_MARKS = ['fffe', 'feff']
+
+/** A line that cannot be written. Whoever knows its number adds that. */
+export class BadLine extends Error {}
+
+/** A file, or standard input, in blocks of whole lines. A block is valid until the next is asked for. */
+export async function* readBlocks(file: string | undefined, signal: AbortSignal): AsyncGenerator<Buffer> {
+  /** The pieces of a line that has not ended yet. */
+  let open: Buffer[] = []
+  let openBytes = 0
+  for await (const chunk of chunksOf(file, signal)) {
+    const [firstEnd, lastEnd] = [chunk.indexOf(NEWLINE) + 1, chunk.lastIndexOf(NEWLINE) + 1]
+    if (firstEnd > 0) {
+      yield Buffer.concat([...open, chunk.subarray(0, firstEnd)])
+      ;[open, openBytes] = [[], 0]
+      yield chunk.subarray(firstEnd, lastEnd)
+    }
+    open.push(Buffer.from(chunk.subarray(lastEnd)))
+    openBytes += chunk.length - lastEnd
+    if (openBytes > MAX_LINE_MIB * 2 ** 20) throw new BadLine(`it is longer than ${MAX_LINE_MIB} MiB`)
+  }
+  yield Buffer.concat(open)
+}
+
+/** Where the line that begins at `start` ends, without its newline. */
+export function lineEnd(block: Buffer, start: number): number {
+  const end = block.indexOf(NEWLINE, start)
+  return end < 0 ? block.length : end
+}
+
+/** Without the carriage return of CRLF. */
+export function lineAt(block: Buffer, start: number, end: number): Buffer {
+  return block.subarray(start, end > start && block[end - 1] === RETURN ? end - 1 : end)
+}
+
+/** A chunk may be overwritten once the next is asked for. */
+async function* chunksOf(file = '-', signal: AbortSignal): AsyncGenerator<Buffer> {
+  const path = file === '-' ? undefined : expandHome(file)
+  try {
+    if (path === undefined && fstatSync(STDIN).isFile()) yield* fileChunks(STDIN, signal)
+    else if (path === undefined) yield* addAbortSignal(signal, process.stdin)
+    else {
+      const handle = await openFile(path)
+      try {
+        yield* fileChunks(handle.fd, signal)
+      } finally {
+        await handle.close()
+      }
+    }
+  } catch (error) {
+    throw signal.aborted ? closedError() : unreadable(file, 'the command line', error)
+  }
+}
+
+/** Reads into one buffer while the other is in use. A stream would take fresh memory for each chunk, which is slower. */
+async function* fileChunks(fd: number, signal: AbortSignal): AsyncGenerator<Buffer> {
+  const fill = (buffer: Buffer): Promise<{ buffer: Buffer; bytesRead: number }> => {
+    const filling = promisify(read)(fd, buffer, 0, buffer.length, null)
+    // Nobody waits for it if the chunk before has a bad line.
+    filling.catch(() => {})
+    return filling
+  }
+  let spare: Buffer = Buffer.allocUnsafe(CHUNK_BYTES)
+  for (let filling = fill(Buffer.allocUnsafe(CHUNK_BYTES)); ; ) {
+    const { buffer, bytesRead } = await abortable(filling, signal)
+    if (bytesRead === 0) return
+    filling = fill(spare)
+    spare = buffer
+    yield buffer.subarray(0, bytesRead)
+  }
+}
+
+/** For the first line. */
+export function withoutMark(line: Buffer): Buffer {
+  if (UTF16_MARKS.includes(line.toString('hex', 0, 2))) throw new BadLine('the input is UTF-16. Save it as UTF-8')
+  return line.toString('hex', 0, 3) === UTF8_MARK ? line.subarray(3) : line
+}
