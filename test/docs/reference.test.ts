@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { Consumer, groupLag, ShareConsumer } from 'odradek'
+import { Consumer, groupLag, Producer, ShareConsumer } from 'odradek'
 import { instrument } from 'odradek/otel'
 import { expect, test } from 'vitest'
 import { FENCED, pages, ROOT, read } from './pages.ts'
@@ -72,6 +72,7 @@ test.each([
   ['option of run()', () => consumer.run(wrong), ['handlers', 'api']],
   ['retry option', () => consumer.run({ retry: wrong }), ['handlers']],
   ['option of ShareConsumer', () => new ShareConsumer(wrong), ['share-groups', 'api']],
+  ['option of Producer', () => new Producer(wrong), ['writing', 'api']],
   ['option of groupLag()', () => groupLag(wrong), ['monitoring', 'api']],
   ['option of instrument()', () => instrument(consumer, wrong), ['monitoring']],
   ['event of Consumer', () => consumer.on(wrong, () => {}), ['monitoring']],

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process'
-import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { cpSync, type Dirent, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 import { startCluster } from 'odradek/testing'
@@ -47,8 +47,9 @@ async function expectToConsume(folder: string) {
 beforeAll(async () => {
   cluster.createTopic('orders')
   cluster.produce('orders', ['tea', 'jam'])
-  const files = readdirSync(ROOT, { withFileTypes: true }).filter((entry) => entry.isFile() && entry.name !== '.git')
-  for (const name of ['src', 'docs', ...files.map((file) => file.name)]) {
+  const needed = (entry: Dirent) =>
+    entry.isFile() ? entry.name !== '.git' : ['src', ...manifest.files].includes(entry.name)
+  for (const { name } of readdirSync(ROOT, { withFileTypes: true }).filter(needed)) {
     cpSync(join(ROOT, name), join(checkout, name), { recursive: true })
   }
   await run(checkout, 'git', 'init')

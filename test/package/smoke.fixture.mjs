@@ -1,6 +1,6 @@
-// A short tour of the built package, for any runtime: a group reads every codec over TLS and SCRAM, and commits.
+// A short tour of the built package, for any runtime: a group reads every codec and commits, and a producer writes the counts.
 import process from 'node:process'
-import { Consumer, groupLag } from 'odradek'
+import { Consumer, groupLag, Producer } from 'odradek'
 
 const { topics, groupId, ...connection } = JSON.parse(process.argv[2])
 const zstd = 'zstdDecompressSync' in process.getBuiltinModule('node:zlib')
@@ -15,4 +15,7 @@ await consumer.run({
   },
 })
 const lag = (await groupLag({ ...connection, groupId })).map((partition) => Number(partition.lag))
+const producer = new Producer({ ...connection, compression: 'lz4' })
+await producer.send({ topic: 'counts', key: groupId, value: JSON.stringify(counts) })
+await producer.close()
 console.log(JSON.stringify({ counts, lag }))

@@ -17,6 +17,7 @@ describeJvm('the built package', () => {
 
   beforeAll(async () => {
     kafka = await startSecuredKafka()
+    await kafka.createTopic('counts')
     await Promise.all(
       CODECS.map(async (compression) => {
         await kafka.createTopic(compression)
@@ -31,7 +32,7 @@ describeJvm('the built package', () => {
       [runtime, 'PLAINTEXT'],
       [runtime, 'SASLTLS'],
     ]),
-  )('reads and commits on %s, over %s', async (runtime, listener) => {
+  )('reads, commits and writes on %s, over %s', async (runtime, listener) => {
     const security = listener === 'SASLTLS' && { tls: { ca: certificates.ca.cert }, sasl: mechanisms['SCRAM-SHA-512'] }
     const options = { brokers: kafka.listeners[listener], ...security, topics: CODECS, groupId: unique('smoke') }
     const flags = basename(runtime) === 'deno' ? ['run', '--allow-net', '--allow-env', '--allow-sys', '--no-lock'] : []
@@ -44,5 +45,7 @@ describeJvm('the built package', () => {
     const read = 'zstd' in counts ? CODECS : CODECS.slice(0, -1)
     expect(counts).toEqual(Object.fromEntries(read.map((codec) => [codec, COUNT])))
     expect(lag).toEqual(read.map(() => 0))
+    const written = (await kafka.readWithJava('counts')).filter(({ key }) => String(key) === options.groupId)
+    expect(written.map(({ value }) => JSON.parse(String(value)))).toEqual([counts])
   })
 })
