@@ -5,11 +5,11 @@ const HEAD_BYTES = 8
 
 export interface FrameListener {
   /** Sees the size, and then the correlation id too, before anything is allocated. False stops the reader for good. */
-  accept(size: number, correlationId: number | undefined): boolean
+  accept(size: number, correlationId: number | undefined, firstByteMs?: number): boolean
   /** Memory for the frame that was just accepted. By default it is fresh, and the whole of its `ArrayBuffer`. */
   allocate?: ((size: number) => Buffer | undefined) | undefined
-  /** `frame` excludes the size. The reader never writes to it again. */
-  frame(frame: Buffer): void
+  /** `frame` excludes the size. The reader never writes to it again. A thread may have `verified` its checksums. */
+  frame(frame: Buffer, verified?: boolean): void
 }
 
 /** Cuts a byte stream into frames. A socket can read most of a large frame straight into its final place. */

@@ -32,6 +32,8 @@ export interface SendOptions {
   onFirstByte?: (elapsedMs: number) => void
   /** The request does not time out while its response keeps arriving, however slowly. @internal */
   waitWhileArriving?: boolean
+  /** Called if a thread has found that all checksums in the response match. @internal */
+  onVerified?: () => void
   /** May give the memory that the response is read into. @internal */
   allocate?: FrameListener['allocate']
 }
@@ -78,9 +80,9 @@ export class Wire {
     this.#onRequest = onRequest
     const secure = settings.tlsFor !== undefined
     const listener: TransportListener = {
-      accept: (size, correlationId) => this.#accept(size, correlationId),
+      accept: (size, correlationId, firstByteMs) => this.#accept(size, correlationId, firstByteMs),
       allocate: (size) => this.#pending[0]?.options.allocate?.(size),
-      frame: (frame) => this.#answer(frame),
+      frame: (frame, verified) => this.#answer(frame, verified),
       reached: (stage) => (this.stage = stage),
       lost: (cause) => {
         if (this.failure) return
@@ -179,7 +181,7 @@ export class Wire {
     wait(timeoutMs)
   }
 
-  #accept(size: number, correlationId: number | undefined): boolean {
+  #accept(size: number, correlationId: number | undefined, firstByteMs?: number): boolean {
     if (this.failure) return false
     const broker = this.#broker
     const request = this.#pending[0]
@@ -196,11 +198,12 @@ export class Wire {
         `${broker} announced a ${request.api.name} response of ${size} bytes, above the limit of ` +
         `${maxResponseBytes}. Fetch less at a time, or raise "maxResponseBytes"`
       this.#abandon(new OdradekError('RESPONSE_TOO_LARGE', message, { broker }))
-    } else if (correlationId !== undefined) request.options.onFirstByte?.(performance.now() - request.sentAt)
+    } else if (correlationId !== undefined)
+      request.options.onFirstByte?.(firstByteMs ?? performance.now() - request.sentAt)
     return !this.failure
   }
 
-  #answer(frame: Buffer): void {
+  #answer(frame: Buffer, verified = false): void {
     const request = this.#pending[0]
     if (!request) return
     const { api, version } = request
@@ -222,6 +225,7 @@ export class Wire {
       const throttledMs = Math.max(0, Math.ceil(this.throttledUntil - performance.now()))
       this.#startDeadline(next, this.#settings.requestTimeoutMs + throttledMs)
     }
+    if (verified) request.options.onVerified?.()
     request.resolve(body as never)
     this.#finish(request, frame.length)
   }

@@ -4,10 +4,12 @@ import { isRetriable, type OdradekError } from '../errors.ts'
 import { brokerError, Fetch, KafkaCode, type ResponseOf } from '../protocol/index.ts'
 import type { Budget } from './budget.ts'
 import type { Cursor, CursorBroker } from './cursor.ts'
+import { FetchConnection } from './fetch-connection.ts'
 import { receive } from './receive.ts'
 import { FetchSession } from './session.ts'
 import type { FetchObserver, FetchSettings } from './settings.ts'
 import { FetchSizing } from './sizing.ts'
+import type { FetchThreads } from './thread/threads.ts'
 
 /** An application that takes this long over a response gets some of every partition buffered, so that none starves. */
 const SLOW_READER_MS = 100
@@ -23,6 +25,22 @@ const SESSION_ERRORS: readonly number[] = [
   KafkaCode.INVALID_FETCH_SESSION_EPOCH,
   KafkaCode.FETCH_SESSION_TOPIC_ID_ERROR,
 ]
+
+/** What all of a consumer's broker fetchers use. */
+export interface FetchResources {
+  cluster: Cluster
+  settings: FetchSettings
+  budget: Budget
+  threads: FetchThreads
+  observer: FetchObserver
+}
+
+/** What is known of a request beside its response. */
+interface Exchange {
+  sentAt: number
+  firstByteMs: number | undefined
+  verified: boolean
+}
 
 interface Plan {
   cursors: Cursor[]
@@ -43,6 +61,8 @@ export class BrokerFetcher implements CursorBroker {
   readonly #settings: FetchSettings
   readonly #budget: Budget
   readonly #observer: FetchObserver
+  readonly #threads: FetchThreads
+  readonly #connection: FetchConnection
   readonly #session = new FetchSession()
   readonly #sizing = new FetchSizing()
   readonly #alarm = new Alarm(() => this.fetchIfDue())
@@ -53,12 +73,14 @@ export class BrokerFetcher implements CursorBroker {
   #retryAt = 0
   #failures = 0
 
-  constructor(nodeId: number, cluster: Cluster, settings: FetchSettings, budget: Budget, observer: FetchObserver) {
+  constructor(nodeId: number, lane: number, { cluster, settings, budget, threads, observer }: FetchResources) {
     this.nodeId = nodeId
     this.#cluster = cluster
     this.#settings = settings
     this.#budget = budget
     this.#observer = observer
+    this.#threads = threads
+    this.#connection = new FetchConnection(cluster, nodeId, lane, threads)
   }
 
   addBuffered(bytes: number): void {
@@ -66,12 +88,14 @@ export class BrokerFetcher implements CursorBroker {
   }
 
   fetchIfDue(): void {
-    if (this.#busy || this.#closed || this.cursors.size === 0) return
+    if (this.#busy || this.#closed) return
+    if (!this.#threads.active) this.#connection.leaveThread()
+    if (this.cursors.size === 0) return
     const budget = this.#budget
     const shareBytes = budget.maxBytes / Math.max(1, budget.brokers)
     const now = performance.now()
     if (now < this.#retryAt) return this.#alarm.by(this.#retryAt)
-    const wantedBytes = this.#sizing.windowBytes(shareBytes, budget.pool !== undefined)
+    const wantedBytes = this.#sizing.windowBytes(shareBytes, budget.pool !== undefined, budget.compressionRatio)
     const windowBytes = Math.min(wantedBytes, this.#settings.maxFetchBytes)
     const ahead = this.#bufferedBytes >= windowBytes * 1.5
     if (ahead && !budget.readerWaiting && now < this.#filledAt + SLOW_READER_MS) {
@@ -88,6 +112,7 @@ export class BrokerFetcher implements CursorBroker {
   close(): void {
     this.#closed = true
     this.#alarm.clear()
+    this.#connection.leaveThread()
   }
 
   #plan(now: number, windowBytes: number, shareBytes: number, ahead: boolean): Plan {
@@ -129,30 +154,34 @@ export class BrokerFetcher implements CursorBroker {
       rackId: settings.rack ?? '',
       ...this.#session.next(cursors, partitionBytes),
     }
-    let firstByteMs: number | undefined
+    const exchange: Exchange = { sentAt: performance.now(), firstByteMs: undefined, verified: false }
     const options = {
       timeoutMs: this.#cluster.requestTimeoutMs + maxWaitMs,
       maxVersion: this.#session.maxVersion,
       waitWhileArriving: this.#sizing.slowLink,
       allocate: this.#budget.pool?.allocate,
-      onFirstByte: (ms: number): void => void (firstByteMs = ms),
+      onFirstByte: (ms: number): void => void (exchange.firstByteMs = ms),
+      onVerified: (): void => void (exchange.verified = true),
     }
-    const sentAt = performance.now()
     let response: ResponseOf<typeof Fetch> | undefined
     try {
-      response = await this.#cluster.channel(this.nodeId, 'fetch').send(Fetch, request, options)
+      response = await this.#connection.channel().send(Fetch, request, options)
     } catch (error) {
       if (this.#closed) return
       if (!isRetriable(error)) throw error
-      if (error.code === 'REQUEST_TIMED_OUT' && firstByteMs !== undefined) this.#sizing.observeTimeout(maxBytes)
+      if (error.code === 'REQUEST_TIMED_OUT' && exchange.firstByteMs !== undefined)
+        this.#sizing.observeTimeout(maxBytes)
       this.#session.reset()
+      this.#connection.leaveThread()
       this.#failed(cursors, error)
     }
     this.#budget.unreserve(maxBytes)
     if (this.#closed) return
-    const filled = response ? this.#answered(cursors, response, sentAt, firstByteMs ?? 0) : []
+    const filled = response ? this.#answered(cursors, response, exchange) : []
     // With a backlog, the next request leaves before any record is decoded. At the end of the log, records go first.
-    if (filled.length === 0 || filled.some((cursor) => cursor.behind)) this.#fetchAgain()
+    const hasBacklog = filled.some((cursor) => cursor.behind)
+    this.#threads.fetched(hasBacklog)
+    if (filled.length === 0 || hasBacklog) this.#fetchAgain()
     else setImmediate(this.#fetchAgain)
     for (const cursor of filled) cursor.owner.readable()
   }
@@ -163,7 +192,8 @@ export class BrokerFetcher implements CursorBroker {
     this.fetchIfDue()
   }
 
-  #answered(cursors: Cursor[], response: ResponseOf<typeof Fetch>, sentAt: number, firstByteMs: number): Cursor[] {
+  #answered(cursors: Cursor[], response: ResponseOf<typeof Fetch>, exchange: Exchange): Cursor[] {
+    const { sentAt, firstByteMs = 0, verified } = exchange
     this.#session.answered(response)
     const { errorCode } = response
     if (errorCode !== 0) {
@@ -175,7 +205,15 @@ export class BrokerFetcher implements CursorBroker {
     }
     this.#failures = 0
     const now = performance.now()
-    const { filled, bytes } = receive(response, this.#session, this.#sizing, this.nodeId, this.#cluster, this.#settings)
+    const { filled, bytes } = receive(
+      response,
+      verified,
+      this.#session,
+      this.#sizing,
+      this.nodeId,
+      this.#cluster,
+      this.#settings,
+    )
     for (const cursor of cursors) {
       // All that were not refused are well, including those that an incremental response leaves out.
       if (cursor.retryAt > now || cursor.nodeId !== this.nodeId || !this.#session.isCurrent(cursor)) continue

@@ -5,6 +5,7 @@ import type { FramePool } from './frame-pool.ts'
 export const CHUNK_OVERHEAD_BYTES = 1024
 /** A waiting application is better served by a fetch this small than by none. */
 const URGENT_BYTES = 16 * 1024
+const RECENT_BYTES = 4 * 1024 * 1024
 
 /** Counts what is fetched and not yet done: requests in flight, responses, inflated batches and decoded records. */
 export class Budget {
@@ -17,6 +18,8 @@ export class Budget {
   readerWaiting = false
   /** How many brokers the budget is shared between. */
   brokers = 0
+  /** All that has been decoded so far, inflated. */
+  readBytes = 0
   pool: FramePool | undefined
   // Arrays, not sets: V8 chains a set's discarded tables, and they would keep old responses alive until a full collection.
   readonly #frames: Frame[] = []
@@ -26,6 +29,8 @@ export class Budget {
   #frameBytes = 0
   #inflatedBytes = 0
   #decodedBytes = 0
+  #recentBytes = 1
+  #recentWireBytes = 1
   #compressed = false
   #overdrawn = false
 
@@ -38,6 +43,11 @@ export class Budget {
 
   get bufferedBytes(): number {
     return this.#frameBytes + this.#inflatedBytes + this.#decodedBytes
+  }
+
+  /** By how much what was read of late has inflated. */
+  get compressionRatio(): number {
+    return this.#recentBytes / this.#recentWireBytes
   }
 
   get overdrawn(): boolean {
@@ -94,6 +104,13 @@ export class Budget {
   overdraw(): void {
     this.#overdrawn = true
     this.offerRoom()
+  }
+
+  noteRead(bytes: number, wireBytes: number): void {
+    this.readBytes += bytes
+    const kept = this.#recentBytes > RECENT_BYTES ? 0.5 : 1
+    this.#recentBytes = this.#recentBytes * kept + bytes
+    this.#recentWireBytes = this.#recentWireBytes * kept + wireBytes
   }
 
   addInflated(bytes: number): void {

@@ -5,7 +5,7 @@ import { ZERO_UUID } from '../protocol/index.ts'
 import type { BatchReader, ConsumerRecord, Slicer } from '../protocol/records/index.ts'
 import { type Budget, CHUNK_OVERHEAD_BYTES } from './budget.ts'
 import type { Chunk } from './chunk.ts'
-import { paceCollections } from './gc-pacing.ts'
+import { collectIfDue, noteRead } from './gc-pacing.ts'
 import type { Inflater } from './inflater.ts'
 
 /** The next offset to read, with the leader epoch of the batch before it (-1 if unknown). */
@@ -329,10 +329,13 @@ class CursorState {
     const chunk = this.#chunks[0] as Chunk
     const { reader } = chunk
     this.readAt = performance.now()
+    collectIfDue(this.#budget.bufferedBytes)
+    const wireStart = reader.bytesRead
     const reopen = reader.bookmark()
     const bytes = reader.read(out, maxRecords, maxBytes, key, value)
+    if (!this.#budget.pool) noteRead(bytes)
+    this.#budget.noteRead(bytes, reader.bytesRead - wireStart)
     this.#inflater.update(chunk)
-    if (!this.#budget.pool) paceCollections(out.length, bytes)
     const position = { offset: reader.nextOffset, leaderEpoch: reader.leaderEpoch }
     const end = this.endOffset
     const ended = end !== undefined && position.offset >= end

@@ -3,7 +3,7 @@ import type { Cluster } from '../cluster/index.ts'
 import { OdradekError } from '../errors.ts'
 import { partitionKey, type TopicPartition } from '../partitions.ts'
 import { KafkaCode } from '../protocol/index.ts'
-import { BrokerFetcher } from './broker-fetcher.ts'
+import { BrokerFetcher, type FetchResources } from './broker-fetcher.ts'
 import { Budget } from './budget.ts'
 import { type ConsumerCursor, type Cursor, type CursorOwner, openCursor } from './cursor.ts'
 import { FramePool } from './frame-pool.ts'
@@ -12,6 +12,7 @@ import { OffsetFinder } from './offset-finder.ts'
 import { PositionChecks } from './position-checks.ts'
 import { isOnline } from './receive.ts'
 import type { FetchObserver, FetchSettings } from './settings.ts'
+import { FetchThreads } from './thread/threads.ts'
 
 /** How often cursors that cannot fetch yet are looked at again. */
 const REVISIT_MS = 100
@@ -23,27 +24,32 @@ export class Fetcher {
   readonly budget: Budget
   readonly finder: OffsetFinder
   readonly #cluster: Cluster
-  readonly #settings: FetchSettings
-  readonly #observer: FetchObserver
+  readonly #resources: FetchResources
   readonly #cursors = new Set<Cursor>()
   /** Cursors without a leader, or with a check that cannot start yet. */
   readonly #delayed = new Set<Cursor>()
   /** Cursors that have changed in this tick. */
   readonly #changed = new Set<Cursor>()
-  readonly #brokers = new Map<number, BrokerFetcher>()
+  /** In the order of their turn at the budget. */
+  readonly #brokers: BrokerFetcher[] = []
   readonly #inflater: Inflater
   readonly #checks: PositionChecks
   readonly #alarm = new Alarm(() => this.#delayed.forEach(this.#routeSoon))
   readonly #starved = new Alarm(() => this.#evict())
+  /** Connections to each broker. They stay when the threads go, since merging them would wait out a long poll. */
+  #lanes = 1
   #fetchQueued = false
   #closed = false
 
   constructor(cluster: Cluster, settings: FetchSettings, observer: FetchObserver) {
     this.#cluster = cluster
-    this.#settings = settings
-    this.#observer = observer
     this.budget = new Budget(settings.maxBufferedBytes, this.#fetchSoon, this.#noRoom)
     this.#inflater = new Inflater(this.budget, settings.codecs)
+    const threads = new FetchThreads(cluster.customSockets ? 0 : settings.threads, settings.checkCrc, this.budget, {
+      changed: this.#threadsChanged,
+      warning: (error) => observer.warning?.(error),
+    })
+    this.#resources = { cluster, settings, budget: this.budget, threads, observer }
     this.finder = new OffsetFinder(cluster, settings.readCommitted)
     this.#checks = new PositionChecks(cluster, this.finder, (error) => observer.fatal(error))
     cluster.metadata.onChange(() => {
@@ -69,7 +75,7 @@ export class Fetcher {
   setWaiting(waiting: boolean): void {
     if (waiting === this.budget.readerWaiting) return
     this.budget.readerWaiting = waiting
-    if (waiting) for (const broker of this.#brokers.values()) broker.fetchIfDue()
+    if (waiting) for (const broker of this.#brokers) broker.fetchIfDue()
   }
 
   /** Only for a reader that keeps no bytes of a record that is done, and says so through `keepLast`. */
@@ -82,14 +88,29 @@ export class Fetcher {
     this.#alarm.clear()
     this.#starved.clear()
     this.#inflater.close()
-    for (const broker of this.#brokers.values()) broker.close()
+    this.#resources.threads.stop()
+    for (const broker of this.#brokers) broker.close()
+  }
+
+  /** A thread serves a broker only through a connection of its own, with partitions of its own. */
+  readonly #threadsChanged = (): void => {
+    const { threads } = this.#resources
+    this.#inflater.onThreads = threads.active ? threads.inflate : undefined
+    const nodes = new Set(Array.from(this.#cursors, ({ nodeId }) => nodeId)).size
+    const lanes = Math.ceil(threads.count / Math.max(1, nodes))
+    if (threads.active && lanes > this.#lanes) {
+      this.#lanes = lanes
+      for (const cursor of this.#cursors) this.#attach(cursor, -1)
+      this.#cursors.forEach(this.#routeSoon)
+    }
+    this.#fetchSoon()
   }
 
   readonly #noRoom = (): void => {
     if (this.budget.readerWaiting) this.#starved.by(performance.now() + STARVED_MS)
     if (this.budget.exhausted) return
     this.budget.exhausted = true
-    this.#observer.exhausted()
+    this.#resources.observer.exhausted()
   }
 
   readonly #route = (cursor: Cursor): void => {
@@ -152,13 +173,16 @@ export class Fetcher {
   }
 
   #attach(cursor: Cursor, nodeId: number): void {
-    const from = this.#brokers.get(cursor.broker?.nodeId ?? -1)
-    if ((from?.nodeId ?? -1) === nodeId) return
+    if ((cursor.broker?.nodeId ?? -1) === nodeId) return
+    const from = this.#brokers.find((broker) => broker === cursor.broker)
     if (from?.cursors.delete(cursor) && from.cursors.size === 0) this.budget.brokers--
     if (nodeId < 0) return cursor.attach(undefined)
-    const to =
-      this.#brokers.get(nodeId) ?? new BrokerFetcher(nodeId, this.#cluster, this.#settings, this.budget, this.#observer)
-    this.#brokers.set(nodeId, to)
+    const lanes = this.#brokers.filter((broker) => broker.nodeId === nodeId)
+    let [to] = lanes.toSorted((a, b) => a.cursors.size - b.cursors.size)
+    if (!to || (to.cursors.size > 0 && lanes.length < this.#lanes)) {
+      to = new BrokerFetcher(nodeId, lanes.length, this.#resources)
+      this.#brokers.push(to)
+    }
     if (to.cursors.add(cursor).size === 1) this.budget.brokers++
     cursor.attach(to)
   }
@@ -172,10 +196,8 @@ export class Fetcher {
       this.#changed.clear()
       this.#fetchQueued = false
       this.budget.exhausted = false
-      const brokers = [...this.#brokers.values()]
-      for (const broker of brokers) broker.fetchIfDue()
-      const [first] = brokers
-      if (first && this.#brokers.delete(first.nodeId)) this.#brokers.set(first.nodeId, first)
+      for (const broker of this.#brokers) broker.fetchIfDue()
+      this.#brokers.push(...this.#brokers.splice(0, 1))
     })
   }
 }

@@ -4,7 +4,9 @@ import type { Budget } from './budget.ts'
 import type { Chunk } from './chunk.ts'
 
 /** What a job should inflate to: large enough to pay for the hand-over, and small enough that threads share a fetch. */
-const JOB_BYTES = 512 * 1024
+const JOB_BYTES = 384 * 1024
+/** Enough to keep the reader busy. More would outlast young collections. */
+const AHEAD_BYTES = 4 * 1024 * 1024
 /** For fewer compressed bytes than this, another thread only adds latency. */
 const MIN_CHUNK_BYTES = 4 * 1024
 const MAX_JOBS = 6
@@ -121,7 +123,7 @@ export class Inflater {
       // So that one outsize batch is not held against its partition for ever.
       if (maxBytes > roomBytes) this.#ratios.set(chunk.owner, Math.max(1, ratio / 2))
       if (!job || run.length === 0 || maxBytes > roomBytes) this.#queue.shift()
-      else if (this.#budget.inflatedBytes + maxBytes > roomBytes) return
+      else if (this.#budget.inflatedBytes + maxBytes > Math.min(roomBytes, Math.max(AHEAD_BYTES, 3 * maxBytes))) return
       else void this.#inflate(chunk, job, run, maxBytes)
     }
   }

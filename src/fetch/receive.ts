@@ -18,6 +18,7 @@ const STEP_PAST = 'To give up its records and go on, seek() or reset the group t
 /** Hands each partition of a response to its cursor. Gives the cursors that now have something to read. */
 export function receive(
   response: FetchResponse,
+  verified: boolean,
   session: FetchSession,
   sizing: FetchSizing,
   nodeId: number,
@@ -57,7 +58,13 @@ export function receive(
           frame ??= { chunks: [], size: records.buffer.byteLength }
           const { topic, partition } = cursor
           const aborted = settings.readCommitted ? data.abortedTransactions : undefined
-          const source = { topic, partition, fromOffset: fetched.offset, aborted }
+          const source = {
+            topic,
+            partition,
+            fromOffset: fetched.offset,
+            aborted,
+            verifiedBytes: verified ? wholeBytes : 0,
+          }
           const whole = corrupt ? records : records.subarray(0, wholeBytes)
           cursor.push(new Chunk(frame, whole, source, settings, compression, cursor.owner), next)
           // Asking again would never end. If a batch is at fault, the reader raises a precise error on reaching it.

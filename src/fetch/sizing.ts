@@ -1,9 +1,7 @@
-/** Small responses are decoded while they are still in cache, so this is all that a near broker is asked for. */
+/** Small responses are decoded while they are still in cache, and die young. A near broker is asked for this much, inflated. */
 const MIN_WINDOW_BYTES = 1024 * 1024
 /** A response should last the application this many round trips, so that waiting is a small part of each fetch. */
 const ROUND_TRIPS_PER_WINDOW = 4
-/** A fetch has a fixed cost in CPU too, which large records, being read at a gigabyte a second, would pay too often. */
-const MIN_WINDOW_MS = 2.5
 /** Without fresh memory to pay for, large responses are cheapest. A fast reader stays at the cap, so they fit each other. */
 const POOLED_WINDOW_MS = 50
 /** The first fetch is small, to bring the first record sooner. */
@@ -55,10 +53,12 @@ export class FetchSizing {
   }
 
   /** The size of a response. A broker's share of the budget holds three: one in flight, one waiting, one being read. */
-  windowBytes(shareBytes: number, pooled: boolean): number {
-    const ms = Math.max(pooled ? POOLED_WINDOW_MS : MIN_WINDOW_MS, this.#roundTripMs * ROUND_TRIPS_PER_WINDOW)
+  windowBytes(shareBytes: number, pooled: boolean, compressionRatio: number): number {
+    const ms = Math.max(pooled ? POOLED_WINDOW_MS : 0, this.#roundTripMs * ROUND_TRIPS_PER_WINDOW)
     const wanted =
-      this.#roundTripMs === Infinity ? FIRST_WINDOW_BYTES : Math.max(MIN_WINDOW_BYTES, this.#bytesPerMs * ms)
+      this.#roundTripMs === Infinity
+        ? FIRST_WINDOW_BYTES
+        : Math.max(FIRST_WINDOW_BYTES, MIN_WINDOW_BYTES / compressionRatio, this.#bytesPerMs * ms)
     // Pooled memory has headroom, which counts too.
     return Math.ceil(Math.min(wanted, this.#linkBytes, shareBytes / (pooled ? 4 : 3)))
   }

@@ -4,7 +4,7 @@ import { encodeBatch } from 'odradek/protocol'
 import { expect } from 'vitest'
 import { KiB, MiB, numbered, range, test } from './harness.ts'
 
-test.for(['none', 'gzip'] as const)(
+test.for(['none', 'gzip', 'lz4'] as const)(
   'the memory of %s records cannot be transferred away from the others',
   async (compression, { scope }) => {
     const cluster = await scope.cluster()

@@ -288,7 +288,7 @@ export class BatchReader {
       `The batch at offset ${offset} of topic ${quote(topic)} partition ${partition} ${message}. ` +
         (advice ??
           `To give up its records and go on, seek() or reset the group (kafka-consumer-groups.sh --reset-offsets) to ${target}.`),
-      { topic, partition, offset, cause },
+      { topic, partition, offset, cause, nextOffset: after > offset ? after : undefined },
     )
   }
 }

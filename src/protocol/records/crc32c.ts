@@ -164,6 +164,16 @@ export function verifyFrom(region: Region, start: number): number {
   return at
 }
 
+/** Whether all whole entries are batches whose checksums match. */
+export function allIntact(log: Buffer): boolean {
+  const region = new Region(log)
+  for (let at = 0, next = 0; entryEnd(region.view, at, log.length) >= 0; at = next) {
+    next = verifyFrom(region, at)
+    if (next === at) return false
+  }
+  return true
+}
+
 /** The checksum as a signed integer, which V8 never has to box. */
 export function signedCrc32c(region: Region, start: number, end: number): number {
   return ~(end - start < FOLD_FROM_BYTES ? lookUp(-1, region.view, start, end) : fold(region, start, end))

@@ -45,7 +45,7 @@ test('any records come back as they went in', () => {
   const key = fc.oneof(fc.constantFrom('', '__proto__', 'constructor'), fc.string({ unit: 'grapheme', maxLength: 30 }))
   const headers = fc.array(fc.record({ key, value: bytes }), { maxLength: 3 })
   const records = fc.array(fc.record({ timestamp: timestamps, key: bytes, value: bytes, headers }))
-  const compression = fc.constantFrom('none', 'gzip', hasZstd ? 'zstd' : 'none')
+  const compression = fc.constantFrom('none', 'gzip', 'snappy', 'lz4', hasZstd ? 'zstd' : 'none')
   fc.assert(
     fc.property(records, compression, (records, compression) => {
       expect(decodeBatches(encodeBatch({ records, compression }))).toMatchObject([{ records, compression }])
@@ -78,9 +78,6 @@ test('jsonSlicer is JSON.parse of the UTF-8 text', () => {
 })
 
 test('refuses what it cannot write', () => {
-  expect(() => encodeBatch({ compression: 'lz4', records: [] })).toThrow(
-    expect.objectContaining({ code: 'UNSUPPORTED_CODEC' }),
-  )
   expect(() => encodeBatch({ records: [{ timestamp: Number.NaN }] })).toThrow(
     expect.objectContaining({ code: 'INVALID_MESSAGE' }),
   )
