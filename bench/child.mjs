@@ -2,6 +2,6 @@
 import { finish, input as job } from './shared/measure.mjs'
 
 const { measure } = await import(`./measures/${job.measure}.mjs`)
-const take = measure(job, (result) => finish(result, true))
+const take = await measure(job, (result) => finish(result, true))
 const { consume } = await import(`./clients/${job.adapter}.mjs`)
 await consume(job, take)

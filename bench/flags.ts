@@ -2,7 +2,7 @@ import { parseArgs } from 'node:util'
 import { clients } from './clients.ts'
 import type { Entry, Row } from './row.ts'
 import { rows } from './rows.ts'
-import { isFarBehind } from './sweep.ts'
+import { isBehind } from './sweep.ts'
 
 const groups = [...new Set(rows.map((row) => row.group))].map(
   (group) => `  ${group}: ${rows.flatMap((row) => (row.group === group ? row.name : [])).join(' ')}`,
@@ -13,7 +13,8 @@ const usage = `Usage: npm run bench -- [flags]
   --rows a,b       Rows or groups (default: all; "none" only redraws from --json)
   --clients a,b    Only these: ${Object.keys(clients).join(' ')}
   --all-peers      Also the peers that the sweep found under half as fast as the best
-  --runs N         Runs per client (default 3)
+  --near-peers     Only the peers that it found within a fifth of the best
+  --runs N         Runs per client (default 5)
   --sweep          First find each peer's best settings, and store them in bench/tuning.json
   --seed N         Repeat a draw of the fresh rows
   --node20 PATH    The Node 20 binary for the node20 row
@@ -41,7 +42,7 @@ function read() {
   const flag = { type: 'boolean', default: false } as const
   const options = {
     ...{ rows: text, clients: text, runs: text, seed: text, node20: text, json: text, markdown: text, chart: text },
-    ...{ 'all-peers': flag, sweep: flag, profile: flag, fill: flag, help: flag },
+    ...{ 'all-peers': flag, 'near-peers': flag, sweep: flag, profile: flag, fill: flag, help: flag },
   }
   try {
     return parseArgs({ options }).values
@@ -62,7 +63,7 @@ export function parseFlags() {
     ...values,
     rows: values.rows?.split(','),
     clients: chosenClients,
-    runs: wholeNumber('runs', values.runs ?? '3'),
+    runs: wholeNumber('runs', values.runs ?? '5'),
     seed: values.seed === undefined ? undefined : wholeNumber('seed', values.seed),
   }
 }
@@ -78,8 +79,9 @@ export function selectRows(all: readonly Row[], { rows: names }: Flags): Row[] {
 }
 
 export function selectEntries(row: Row, flags: Flags): Entry[] {
+  const times = flags['near-peers'] ? 1.25 : 2
   return row.entries.filter((entry) => {
     if (flags.clients) return flags.clients.includes(entry.client)
-    return flags['all-peers'] || flags.sweep || entry.role !== 'baseline' || !isFarBehind(row, entry)
+    return flags['all-peers'] || flags.sweep || entry.role !== 'baseline' || !isBehind(row, entry, times)
   })
 }

@@ -1,7 +1,7 @@
 import { compact } from './shared/table.ts'
 
 /** What one run reports. Each measure fills in the fields that it has. */
-export type Sample = Record<'records' | 'wallMs' | 'cpuMs' | 'peakRssBytes', number> &
+export type Sample = Record<'records' | 'wallMs' | 'cpuMs' | 'mainMs' | 'peakRssBytes', number> &
   Record<'loopDelayMs' | 'p50Ms' | 'p99Ms' | 'lateGrowthBytes', number>
 
 export interface Metric {
@@ -18,6 +18,7 @@ const nanoseconds = (value: number): string => (value < 999.5 ? `${compact(value
 export const metrics = {
   rate: { title: 'Records/s', of: (s) => (1000 * s.records) / s.wallMs, format: compact, higherIsBetter: true },
   cpu: { title: 'CPU/record', of: (s) => (1e6 * s.cpuMs) / s.records, format: nanoseconds },
+  main: { title: 'Main thread/record', of: (s) => (1e6 * s.mainMs) / s.records, format: nanoseconds },
   rss: { title: 'Peak RSS', of: (s) => s.peakRssBytes / 1e6, format: megabytes },
   lateGrowth: { title: 'Late growth', of: (s) => s.lateGrowthBytes / 1e6, format: megabytes },
   loop: { title: 'Loop p99', of: (s) => s.loopDelayMs, format: ms },

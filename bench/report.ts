@@ -6,6 +6,9 @@ import { plusMinus, table } from './shared/table.ts'
 const headings: Record<string, string> = {
   matrix: 'Workloads',
   interfaces: 'Ways to read',
+  costs: 'What features cost',
+  threads: 'Without threads',
+  http: 'Beside an HTTP server',
   shapes: 'Production shapes',
   limit: 'Beside Java, and the limit',
   latency: 'Latency',
@@ -47,14 +50,16 @@ export function detail(result: Result): string {
 
 function summaryLines(result: Result): string[][] {
   const best = bestBaseline(result)
-  const shown: MetricName[] = result.metrics.includes('p99') ? ['p50', 'p99'] : [result.metrics[0]]
+  const shown: MetricName[] = result.metrics.filter(
+    (name, index) => index === 0 || ['main', 'p50', 'p99'].includes(name),
+  )
   const rival = best ? `${best.label}: ${shown.map((name) => figure(best, name)).join(', ')}` : ''
   return result.cells
     .filter((cell) => cell.role !== 'baseline')
     .map((cell) => {
       const variant = cell.label.replace(/^odradek( |$)/, '')
       const title = variant ? `${result.title}: ${variant}` : result.title
-      return [title, ...figures(result, cell), cell.role === 'ours' ? rival : '', ...verdict(result, cell)]
+      return [title, ...figures(result, cell), cell.role === 'ours' ? rival : '', verdict(result, cell)[0] ?? '']
     })
 }
 
@@ -68,7 +73,7 @@ export function summary(results: readonly Result[]): string {
   let group = ''
   const blocks = [...sections.values()].map((section) => {
     const first = section[0] as Result
-    const head = ['Workload', ...titles(first), 'Against', ...verdictTitles]
+    const head = ['Workload', ...titles(first), 'Against', 'Ratio']
     const lines = section.flatMap(summaryLines)
     const used = (_: string, column: number): boolean => lines.some((line) => line[column])
     const heading = first.group === group ? '' : `### ${headings[first.group]}\n\n`

@@ -21,7 +21,7 @@ export interface Row {
   group: string
   title: string
   /** A file in measures/, or `dump`. */
-  measure: 'drain' | 'latency' | 'startup' | 'idle' | 'stall' | 'slow-handler' | 'dump'
+  measure: 'drain' | 'http' | 'latency' | 'startup' | 'idle' | 'stall' | 'slow-handler' | 'dump'
   /** The first is the one compared. */
   metrics: [MetricName, ...MetricName[]]
   /** Ceilings for our entries, in each metric's own unit. */
@@ -78,8 +78,8 @@ export function drain(
     title,
     data,
     measure: 'drain',
-    metrics: ['rate', 'cpu', 'rss', 'loop'],
-    limits: { loop: 10, rss: data.compression === 'none' ? 150 : 200 },
+    metrics: ['rate', 'main', 'cpu', 'rss', 'loop'],
+    limits: { loop: 10, rss: 200 },
     // crab's binary is built without zstd.
     entries: [ours(target), ...(data.compression === 'zstd' ? peers('crab') : peers())],
     ...rest,

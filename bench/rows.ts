@@ -1,3 +1,4 @@
+import type { Settings } from './clients.ts'
 import { type Dataset, dataset } from './datasets.ts'
 import { drain, dump, type Entry, other, ours, peers, type Row } from './row.ts'
 
@@ -13,17 +14,23 @@ const tiny = dataset(6000, 100)
 
 const codecs = { gzip: 'gzip', snappy: 'snappy', lz4: 'LZ4', zstd: 'zstd' } as const
 
+const targets = { gzip: 2.7, snappy: 2.7, lz4: 3.3, zstd: 3 }
+
 const matrix = [
-  drain('matrix', '100b', '100 B', small, 3.5),
-  drain('matrix', 'headers', '100 B, two varying headers', dataset(14_000_000, 100, { headers: 2 }), 3.5),
+  drain('matrix', '100b', '100 B', small, 4.5),
+  drain('matrix', 'headers', '100 B, two varying headers', dataset(14_000_000, 100, { headers: 2 }), 5),
   drain('matrix', 'unbatched', '100 B, one record per batch', dataset(9_000_000, 100, { batchBytes: 0 }), 4),
-  drain('matrix', 'partitions', '100 B, 500 partitions', dataset(18_000_000, 100, { partitions: 500 }), 3),
-  drain('matrix', '1kb', '1 KB', medium, 2),
-  drain('matrix', '100kb', '100 KB', large, 1.1, {
-    entries: [ours(1.1), ours(1.4, 'odradek checkCrc: false', { options: { checkCrc: false } }), ...peers()],
-  }),
+  drain('matrix', 'partitions', '100 B, 500 partitions', dataset(18_000_000, 100, { partitions: 500 }), 4),
+  drain('matrix', '1kb', '1 KB', medium, 2.3),
+  drain('matrix', '100kb', '100 KB', large, 1),
   ...(['gzip', 'snappy', 'lz4', 'zstd'] as const).map((compression) =>
-    drain('matrix', compression, `300 B ${codecs[compression]}`, dataset(7_000_000, 300, { compression }), 2),
+    drain(
+      'matrix',
+      compression,
+      `300 B ${codecs[compression]}`,
+      dataset(7_000_000, 300, { compression }),
+      targets[compression],
+    ),
   ),
   drain('matrix', 'json', '100 B, parsed as JSON', small, 1.7, { job: { json: true } }),
 ]
@@ -32,9 +39,9 @@ const interfaces = [
   drain('interfaces', 'ways', '100 B', small, 1, {
     tunedAs: '100b',
     entries: [
-      ours(3, 'odradek poll()', { way: 'poll' }),
-      ours(2.3, 'odradek for await', { way: 'records' }),
-      ours(2, 'odradek eachRecord', { way: 'run' }),
+      ours(4.5, 'odradek poll()', { way: 'poll' }),
+      ours(3.3, 'odradek for await', { way: 'records' }),
+      ours(3.3, 'odradek eachRecord', { way: 'run' }),
       ...peers(),
     ],
   }),
@@ -49,7 +56,44 @@ const interfaces = [
   ),
 ]
 
+const withFeature = (label: string, settings: Settings): Entry => ours(undefined, label, { way: 'run', ...settings })
+const plain = (label: string): Entry => ({ ...withFeature(label, {}), role: 'baseline' })
+const withoutThreads = (name: string, title: string, data: Dataset): Row =>
+  drain('threads', name, title, data, 1, {
+    entries: [
+      ours(undefined, 'threads: 0', { options: { threads: 0 } }),
+      { ...ours(undefined, 'default'), role: 'baseline' },
+    ],
+  })
+
+const costs: Row[] = [
+  drain('costs', 'features', '100 B', small, 1, {
+    entries: [
+      withFeature("ordering: 'key'", { runOptions: { ordering: 'key', concurrency: 16 } }),
+      withFeature('deadLetterTopic', { feature: 'dead-letters' }),
+      withFeature('async deserializer', { feature: 'async-deserializer' }),
+      withFeature('pipeTo', { way: 'pipe' }),
+      withFeature('OpenTelemetry', { feature: 'otel' }),
+      plain('eachRecord'),
+    ],
+  }),
+  drain('costs', 'schema', '100 B JSON', small, 1, {
+    job: { json: true },
+    entries: [withFeature('json(schema), with Zod', { feature: 'schema' }), plain('json()')],
+  }),
+  withoutThreads('in-place', '100 B', small),
+  withoutThreads('in-place-1kb', '1 KB', medium),
+  withoutThreads('in-place-gzip', '300 B gzip', dataset(7_000_000, 300, { compression: 'gzip' })),
+  drain('http', 'http', 'HTTP requests beside a 1 KB backlog', medium, 1, {
+    tunedAs: '1kb',
+    measure: 'http',
+    metrics: ['p99', 'p50', 'rate'],
+    limits: {},
+  }),
+]
+
 const shapes = [
+  drain('shapes', 'json-1kb', '1 KB, parsed as JSON', medium, 1, { tunedAs: '1kb', job: { json: true } }),
   drain('shapes', 'three-brokers', 'Three brokers', shorter, 1, { cluster: 'three' }),
   drain('shapes', 'tls', 'TLS', shorter, 1, { cluster: 'tls' }),
   drain('shapes', 'round-trip', '5 ms round trips', shorter, 1, {
@@ -155,7 +199,7 @@ const features: Row[] = [
     job: { measureMs: 4000 },
     maxRuns: 1,
     entries: [
-      stalled('2.5 GB behind', medium),
+      stalled('4.5 GB behind', medium),
       stalled('25 GB behind', tenfold),
       stalled('2 GB, 1,000 partitions', wide),
     ],
@@ -165,6 +209,7 @@ const features: Row[] = [
 export const rows: Row[] = [
   ...matrix,
   ...interfaces,
+  ...costs,
   ...shapes,
   limit('limit-100b', '100 B', small),
   limit('limit-100kb', '100 KB', large),
@@ -177,5 +222,5 @@ export const rows: Row[] = [
     ['10', { ...shorter, topics: 10 }],
     ['100', { ...shorter, topics: 100 }],
   ),
-  { ...growth('more-backlog', 'Backlog', ['2.5 GB', medium], ['25 GB', tenfold]), job: { measureMs: 2000 } },
+  { ...growth('more-backlog', 'Backlog', ['4.5 GB', medium], ['25 GB', tenfold]), job: { measureMs: 2000 } },
 ]

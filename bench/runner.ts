@@ -52,8 +52,8 @@ export class Runner {
     const { measure } = this.#row
     for (const [data, { topics }] of this.#filled) {
       if (measure === 'latency') this.#stopTrickle = await startTrickle(this.#cluster.kafka.brokers, topics[0] ?? '')
-      if (measure !== 'drain' && measure !== 'dump') continue
-      const stopRecords = Math.min(data.records, 5e9 / data.valueBytes)
+      if (!['drain', 'http', 'dump'].includes(measure)) continue
+      const stopRecords = Math.min(data.records, 6e9 / data.valueBytes)
       const job = { ...this.#job(data, topics), measure: 'count', adapter: 'fetch-only', settings: { partitionKb: 64 } }
       await runChild(childScript, { ...job, warmMs: 0, measureMs: 30_000, stopRecords })
     }
@@ -72,9 +72,12 @@ export class Runner {
       const config = { 'share.auto.offset.reset': 'earliest' }
       for (const group of [job.groupId, `${job.groupId}-warm`]) await this.#cluster.kafka.setGroupConfig(group, config)
     }
+    const deadLetterTopic = `${job.groupId}-dead`
+    if (entry.settings?.feature === 'dead-letters') await this.#cluster.kafka.createTopic(deadLetterTopic)
     const profile = this.#profile && entry.client.startsWith('odradek')
     const input = {
       ...job,
+      deadLetterTopic,
       measure: entry.client === 'fetch-only' ? 'count' : row.measure,
       adapter: entry.client,
       settings: { ...swept, ...entry.settings },
@@ -86,7 +89,8 @@ export class Runner {
       ? runJava<Report>('Drain', { ...job, topic }, CHILD_TIMEOUT_MS)
       : runChild<Report>(childScript, input, { node: this.#node, nodeArgs, timeoutMs: CHILD_TIMEOUT_MS }))
     if (failure) throw new Error(failure)
-    if (counts) verify(row.job?.json ? probes.json : probes.bytes, counts, sums)
+    // Under key ordering, the records of a partition are not handled in order.
+    if (counts && !entry.settings?.runOptions) verify(row.job?.json ? probes.json : probes.bytes, counts, sums)
     return sample
   }
 
@@ -106,10 +110,10 @@ export class Runner {
       compression: data.compression,
       withHeaders: data.headers > 0,
       from: 'earliest',
-      warmMs: 400,
-      warmRecords: Math.round(0.2 * data.records),
-      measureMs: 1100,
-      stopRecords: Math.round(0.92 * data.records) || Number.MAX_SAFE_INTEGER,
+      warmMs: 0,
+      warmRecords: 0,
+      measureMs: 3000,
+      stopRecords: data.records || Number.MAX_SAFE_INTEGER,
       ...this.#row.job,
     }
   }

@@ -19,7 +19,7 @@ const MIN_GAIN = 1.02
 const PATIENCE = 2
 /** No setting closes a gap this wide, so a peer that starts so far behind is not swept. */
 const HOPELESS = 2.5
-const SHORT_RUN = { warmMs: 300, measureMs: 600 }
+const SHORT_RUN = { warmMs: 300, warmRecords: Number.MAX_SAFE_INTEGER, measureMs: 600 }
 
 function tuningOf(row: Row): Tuning[string] {
   return tuning[row.name] ?? tuning[row.tunedAs ?? ''] ?? {}
@@ -36,10 +36,10 @@ export function trailsBy(row: Row, score: number, times: number): boolean {
   })
 }
 
-/** Whether the sweep found this peer to be under half as good as another in this row. */
-export function isFarBehind(row: Row, { client }: Entry): boolean {
+/** Whether the sweep found another peer to be more than so many `times` as good as this one in this row. */
+export function isBehind(row: Row, { client }: Entry, times: number): boolean {
   const own = tuningOf(row)[client]?.score
-  return own !== undefined && !row.once && trailsBy(row, own, 2)
+  return own !== undefined && !row.once && trailsBy(row, own, times)
 }
 
 /** Walks each setting both ways from the best so far, and stores the best found. */

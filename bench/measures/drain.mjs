@@ -11,8 +11,8 @@ export function measure(job, report) {
   const sums = new Int32Array(counts.length)
   const progress = timeWindow(job, (result) => report({ ...result, counts: [...counts], sums: [...sums] }))
   const stride = Math.ceil(50_000 / job.valueBytes)
-  let left = stride
   let seen = 0
+  let next = 1
 
   return (topic, partition, key, value, headerBytes) => {
     let probe = headerBytes + (key?.length ? key.length + byteAt(key, key.length - 1) : 0)
@@ -21,9 +21,8 @@ export function measure(job, report) {
     const lane = firstLanes ? firstLanes.get(topic) + partition : partition
     sums[lane] = Math.imul(sums[lane], 31) + probe
     counts[lane]++
-    if (--left > 0) return
-    left = stride
-    seen += stride
+    if (++seen < next) return
+    next = Math.min(seen + stride, job.stopRecords)
     progress(seen)
   }
 }

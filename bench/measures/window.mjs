@@ -13,9 +13,8 @@ function startProfile(file) {
 }
 
 /**
- * Times a window in the middle of a read; call the result with the count so far. The window opens after a
- * warm-up and closes before the backlog ends, so joining and compiling are outside it, and a client has as
- * much prefetched at its end as at its start.
+ * Times a read; call the result with the count so far. The clock runs from the first record, or the end of a warm-up if
+ * the job has one, to the last. A client that has not reached the last after `measureMs` is stopped there.
  */
 export function timeWindow(job, report) {
   const loopDelay = monitorEventLoopDelay({ resolution: 1 })

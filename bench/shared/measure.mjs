@@ -9,15 +9,18 @@ function peakRssBytes() {
   return Number(/VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'latin1'))[1]) * 1024
 }
 
-/** Starts a clock. The function it returns reads the time since, CPU over all threads, and peak RSS. */
+/** Starts a clock. The function it returns reads the time since, CPU over all threads and of this one, and peak RSS. */
 export function startClock() {
   const startedAt = performance.now()
   const cpuAtStart = process.cpuUsage()
+  const mainAtStart = process.threadCpuUsage?.()
   return () => {
+    const main = process.threadCpuUsage?.(mainAtStart)
     const { user, system } = process.cpuUsage(cpuAtStart)
     return {
       wallMs: performance.now() - startedAt,
       cpuMs: (user + system) / 1000,
+      mainMs: main && (main.user + main.system) / 1000,
       peakRssBytes: peakRssBytes(),
     }
   }
