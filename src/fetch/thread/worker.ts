@@ -70,7 +70,7 @@ function connect({ id, endpoint, maxResponseBytes, checkCrc }: ToThread & { type
 
 function lost(id: number, error: unknown): void {
   // Cloning an error would drop its code.
-  const { message = '', code, syscall } = (error ?? {}) as NodeJS.ErrnoException
+  const { message, code, syscall } = (error ?? {}) as NodeJS.ErrnoException
   post({ id, type: 'lost', cause: error === undefined ? undefined : { message, code, syscall } })
 }
 

@@ -57,11 +57,10 @@ describe('by default', () => {
     const cluster = await scope.cluster({ partitions: 2 })
     const batch = encodeBatch({ compression: 'gzip', records: [{ value: Buffer.alloc(4 * MiB), timestamp: 0 }] })
     const { consumer } = scope.open(cluster, { threads: 2, fetch: { maxPartitionBytes: 1 } })
-    const write = () => range(0, 20).forEach((n) => cluster.appendRaw('t', n % 2, batch))
     let written = 0
     let read = 0
     while (started === 0 || read < written) {
-      if (read === written) write(), (written += 20)
+      if (read === written) for (const _ of range(0, 20)) cluster.appendRaw('t', written++ % 2, batch)
       read += (await consumer.poll(100)).length
     }
     expect(started).toBe(2)
