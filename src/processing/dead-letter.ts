@@ -1,43 +1,93 @@
-import { type Cluster, produce } from '../cluster/index.ts'
-import { messageOf, OdradekError, quote } from '../errors.ts'
-import { brokerError, KafkaCode } from '../protocol/index.ts'
-import { type ConsumerRecord, encodeBatch } from '../protocol/records/index.ts'
+// What a failed record looks like in a dead-letter or retry topic. docs/handlers.md has the format, and users store it.
+import { messageOf, type OdradekError, printable } from '../errors.ts'
+import type { ConsumerRecord, Header } from '../protocol/records/index.ts'
+import { header } from './header.ts'
+import type { AnyRecord } from './types.ts'
 
-/** An error message must not push a record over the broker's size limit. */
-const MAX_MESSAGE_CHARS = 1000
+/** An error must not push a record over the broker's size limit. */
+const MAX_CHARS = 1000
+const MAX_CAUSES = 10
+const ORIGIN_TOPIC = 'odradek.origin.topic'
+const RETRY_VERSION = '1'
 
-/** Resolves once all in-sync replicas have it. The format is documented in docs/handlers.md, and users store it. */
-export async function writeDeadLetter(
-  cluster: Cluster,
-  topic: string,
+export interface RetryMark {
+  /** Empty for a consumer with no group. */
+  groupId: string
+  /** Milliseconds since the epoch. */
+  dueAt: number
+}
+
+/** Undefined unless the record has retry headers of a version that is known. */
+export function retryMarkOf(record: Pick<AnyRecord, 'headers'>): RetryMark | undefined {
+  if (textOf(record, 'odradek.retry.version') !== RETRY_VERSION) return undefined
+  return { groupId: textOf(record, 'odradek.origin.group') ?? '', dueAt: Number(textOf(record, 'odradek.retry.due')) }
+}
+
+/** A record of a retry topic with the topic, partition, offset and timestamp that it first had. Any other comes back as it is. */
+export function original<Record extends AnyRecord>(record: Record): Record {
+  if (retryMarkOf(record) === undefined) return record
+  const topic = textOf(record, ORIGIN_TOPIC)
+  const [partition = '', offset = '', timestamp = ''] = ['partition', 'offset', 'timestamp'].map((name) => {
+    return textOf(record, `odradek.origin.${name}`)
+  })
+  if (topic === undefined || ![partition, offset, timestamp].every((each) => /^-?\d{1,19}$/.test(each))) return record
+  return { ...record, topic, partition: Number(partition), offset: BigInt(offset), timestamp: Number(timestamp) }
+}
+
+/** With `dueAt`, they are those of a retry record. A record that was `retried` gives up its last set, and keeps its origin. */
+export function failureHeaders(
   record: ConsumerRecord,
   error: OdradekError,
-  groupId: string | undefined,
-): Promise<void> {
-  if (cluster.metadata.topic(topic)?.errorCode !== 0) await cluster.metadata.refresh()
-  const { errorCode = KafkaCode.UNKNOWN_TOPIC_OR_PARTITION, partitions = [] } = cluster.metadata.topic(topic) ?? {}
-  if (errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION) {
-    throw new OdradekError('TOPIC_NOT_FOUND', `Topic ${quote(topic)} does not exist. Create it`, { topic })
-  }
-  if (errorCode !== 0) throw brokerError(errorCode, `Metadata for ${quote(topic)}`, { topic })
-
-  const origin = {
-    'odradek.origin.topic': record.topic,
-    'odradek.origin.partition': record.partition,
-    'odradek.origin.offset': record.offset,
-    'odradek.origin.timestamp': record.timestamp,
-    ...(groupId === undefined ? {} : { 'odradek.origin.group': groupId }),
+  { groupId, retried, dueAt }: { groupId: string | undefined; retried: boolean; dueAt?: number },
+): Header[] {
+  const origin = retried ? original(record) : record
+  const own = origin === record ? Infinity : record.headers.findLastIndex(({ key }) => key === ORIGIN_TOPIC)
+  const thrown = error.cause ?? error
+  const added = {
+    [ORIGIN_TOPIC]: origin.topic,
+    'odradek.origin.partition': origin.partition,
+    'odradek.origin.offset': origin.offset,
+    'odradek.origin.timestamp': origin.timestamp,
+    'odradek.origin.group': groupId ?? (dueAt === undefined ? undefined : ''),
     'odradek.error.code': error.code,
-    'odradek.error.message': messageOf(error.cause ?? error).slice(0, MAX_MESSAGE_CHARS),
+    'odradek.error.message': messageOf(thrown).slice(0, MAX_CHARS),
+    'odradek.error.name': nameOf(thrown)?.slice(0, MAX_CHARS),
+    'odradek.error.causes': causesOf(thrown).join('\n').slice(0, MAX_CHARS) || undefined,
+    'odradek.retry.version': dueAt === undefined ? undefined : RETRY_VERSION,
+    'odradek.retry.due': dueAt,
   }
-  const headers = Object.entries(origin).map(([key, value]) => ({ key, value: Buffer.from(String(value)) }))
-  // Stamped now: with its old timestamp, retention could delete it at once.
-  const letter = {
-    timestamp: Date.now(),
-    key: record.key,
-    value: record.value,
-    headers: [...record.headers, ...headers],
+  const headers = Object.entries(added).flatMap(([key, value]) => {
+    return value === undefined ? [] : { key, value: Buffer.from(String(value)) }
+  })
+  return [...record.headers.slice(0, own), ...headers]
+}
+
+/** One line about what was thrown and what lay behind it. */
+export function describe(thrown: unknown): string {
+  const causes = causesOf(thrown).join('; ')
+  return [messageOf(thrown) || nameOf(thrown), causes && `(${causes})`].filter(Boolean).join(' ')
+}
+
+/** A line for each error under `cause` or in an AggregateError, nearest first. */
+function causesOf(thrown: unknown): string[] {
+  const found = new Set([thrown])
+  for (const each of found) {
+    if (typeof each !== 'object' || each === null) continue
+    const { cause, errors } = each as { cause?: unknown; errors?: unknown }
+    for (const inner of [cause, ...(Array.isArray(errors) ? errors.slice(0, MAX_CAUSES) : [])]) {
+      if (found.size <= MAX_CAUSES && (nameOf(inner) !== undefined || typeof inner === 'string')) found.add(inner)
+    }
   }
-  const target = { topic, partition: record.partition % partitions.length }
-  await produce(cluster, target, encodeBatch({ records: [letter] }), cluster.requestTimeoutMs)
+  return [...found].slice(1).map((each) => [nameOf(each), messageOf(each)].filter(Boolean).join(': '))
+}
+
+/** A subclass that sets no name of its own is known by its class. */
+function nameOf(thrown: unknown): string | undefined {
+  if (!(thrown instanceof Error)) return undefined
+  const name: unknown = thrown.name === 'Error' ? thrown.constructor.name : thrown.name
+  return printable(String(name))
+}
+
+function textOf(record: Pick<AnyRecord, 'headers'>, name: string): string | undefined {
+  return header(record, name)?.toString()
 }

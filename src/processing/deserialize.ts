@@ -1,12 +1,16 @@
 import { isThenable } from '../async.ts'
-import { messageOf, OdradekError } from '../errors.ts'
+import { OdradekError } from '../errors.ts'
 import type { ConsumerRecord, Slicer } from '../protocol/records/index.ts'
+import { describe } from './dead-letter.ts'
 import { type Deserializer, slicers } from './deserializers.ts'
-import { recordError } from './failures.ts'
+import { recordMessage } from './failures.ts'
 import type { AnyRecord, CommonOptions } from './types.ts'
 
 /** Each record as the application will see it, or the error that took its place. */
 export type Converted = AnyRecord | OdradekError
+
+/** The failure of an async deserializer. Unlike a synchronous throw, it may pass, so it is worth another attempt. */
+export class Rejection extends OdradekError {}
 
 /** Applies the deserializers: during decoding where they allow it, else to records of bytes. */
 export class RecordDeserializer {
@@ -60,7 +64,7 @@ export class RecordDeserializer {
         if (this.#value && record.value !== null) copy.value = this.#value(record.value, context)
         if (isThenable(copy.value)) pending.push(awaitPart(converted, index, record, copy, part))
       } catch (cause) {
-        converted[index] = failure(record, part, cause)
+        converted[index] = failure(OdradekError, record, part, cause)
       }
     }
     return pending.length > 0 ? Promise.all(pending).then(() => converted) : converted
@@ -77,17 +81,15 @@ async function awaitPart(
   try {
     copy[part] = await copy[part]
   } catch (cause) {
-    converted[index] = failure(raw, part, cause)
+    // A synchronous throw of the other part stands.
+    if (converted[index] === copy) converted[index] = failure(Rejection, raw, part, cause)
   }
 }
 
-function failure(record: ConsumerRecord, part: string, cause: unknown): OdradekError {
+function failure(Kind: typeof OdradekError, record: ConsumerRecord, part: string, cause: unknown): OdradekError {
   // A wrong option is no fault of the record, and must not be skipped or dead-lettered with it.
   if (cause instanceof OdradekError && cause.code === 'INVALID_OPTION') return cause
-  return recordError(
-    'DESERIALIZATION_FAILED',
-    record,
-    `has a ${part} that cannot be deserialized: ${messageOf(cause)}`,
-    cause,
-  )
+  const { topic, partition, offset } = record
+  const message = recordMessage(record, `has a ${part} that cannot be deserialized: ${describe(cause)}`)
+  return new Kind('DESERIALIZATION_FAILED', message, { topic, partition, offset, cause })
 }

@@ -1,32 +1,53 @@
 import type { Client } from '../client/client.ts'
 import { type ErrorCode, messageOf, OdradekError, quote } from '../errors.ts'
-import type { TopicPartition } from '../partitions.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
-import { writeDeadLetter } from './dead-letter.ts'
-import type { AnyRecord, CommonEvents, CommonOptions, FailureOutcome } from './types.ts'
+import { describe, failureHeaders } from './dead-letter.ts'
+import { failureWriter, type WriteFailed } from './failure-writer.ts'
+import { MAX_FAILED, Outage, type RecordAt, WINDOW_RECORDS } from './outage.ts'
+import { Throttle } from './throttle.ts'
+import type { AnyRecord, CommonEvents, CommonOptions, FailureOutcome, OutageSource, RetryTopic } from './types.ts'
 
-export function recordError(
-  code: ErrorCode,
-  { topic, partition, offset }: TopicPartition & { offset: bigint },
-  problem: string,
-  cause?: unknown,
-): OdradekError {
-  const message = `The record at offset ${offset} of topic ${quote(topic)} partition ${partition} ${problem}`
-  return new OdradekError(code, message, { topic, partition, offset, cause })
+/** Each kind of warning about failed records is given at most this often. */
+const WARNING_INTERVAL_MS = 60_000
+
+export interface FailureOptions extends CommonOptions {
+  groupId?: string
+  retryTopics?: readonly RetryTopic[]
+  /** How the application can say that a record is bad. It ends the warning of an outage. */
+  badRecordAdvice?: string
+}
+
+export function recordMessage({ topic, partition, offset }: RecordAt, problem: string): string {
+  return `The record at offset ${offset} of topic ${quote(topic)} partition ${partition} ${problem}`
+}
+
+export function recordError(code: ErrorCode, record: RecordAt, problem: string, cause?: unknown): OdradekError {
+  const { topic, partition, offset } = record
+  return new OdradekError(code, recordMessage(record, problem), { topic, partition, offset, cause })
 }
 
 /** Decides what becomes of a record that cannot be deserialized or handled, and carries that out. */
 export class FailurePolicy {
+  /** Handlers and async deserializers depend on different things, so they are counted apart. */
+  readonly outages: Readonly<Record<OutageSource, Outage>>
+  readonly throttle: Throttle
   readonly #client: Client<CommonEvents>
-  readonly #options: CommonOptions & { groupId?: string }
-  readonly #counts = { skipped: 0, deadLettered: 0 }
+  readonly #options: FailureOptions
+  readonly #counts = { skipped: 0, deadLettered: 0, outages: 0 }
+  readonly #warnedAt = new Map<string, number>()
+  #write: WriteFailed
 
-  constructor(client: Client<CommonEvents>, options: CommonOptions & { groupId?: string }) {
+  constructor(client: Client<CommonEvents>, options: FailureOptions) {
     this.#client = client
     this.#options = options
+    this.#write = failureWriter(client.cluster)
+    this.outages = { handler: this.#watch('handler'), deserializer: this.#watch('deserializer') }
+    // Moving a record to a retry topic loses nothing, so it is not slowed.
+    this.throttle = new Throttle(options.retryTopics ? undefined : this.outages.handler, options.maxRecordsPerSecond)
+    client.lifecycle.on('dispose', () => this.throttle.close())
   }
 
-  get counts(): Readonly<{ skipped: number; deadLettered: number }> {
+  get counts(): Readonly<{ skipped: number; deadLettered: number; outages: number }> {
     return this.#counts
   }
 
@@ -34,39 +55,136 @@ export class FailurePolicy {
     return this.#options.deadLetterTopic !== undefined
   }
 
-  /**
-   * Gives how the record came to be done, or the error to stop with. Never rejects. `raw` is needed only if there is a
-   * dead-letter topic, and `otherwise` decides if there is neither that nor `onFailure`.
-   */
+  /** Replaces the way that dead letters and retry records are written. */
+  writeThrough(write: WriteFailed): void {
+    this.#write = write
+  }
+
+  /** `decide` and `carryOut`, with no regard to an outage. */
   async giveUp(
     error: OdradekError,
     record: AnyRecord,
     raw: ConsumerRecord | undefined,
-    otherwise: () => FailureOutcome = () => 'stop',
+    otherwise?: () => FailureOutcome,
   ): Promise<'skip' | 'deadLetter' | OdradekError> {
-    const { onFailure, deadLetterTopic, groupId } = this.#options
+    const outcome = await this.decide(error, record, otherwise)
+    return outcome instanceof OdradekError ? outcome : this.carryOut(outcome, error, () => raw as ConsumerRecord)
+  }
+
+  /** What the options say, or the error to stop with. `otherwise` decides if they say nothing. Never rejects. */
+  async decide(
+    error: OdradekError,
+    record: AnyRecord,
+    otherwise: () => FailureOutcome = () => 'stop',
+  ): Promise<FailureOutcome | OdradekError> {
+    const { onFailure } = this.#options
     if (error.code === 'INVALID_OPTION') return error
-    let outcome: FailureOutcome
+    const { topic = record.topic, partition = record.partition, offset = record.offset } = error
+    const where = { topic, partition, offset }
     try {
-      outcome = onFailure ? await onFailure(error, record) : this.writesLetters ? 'deadLetter' : otherwise()
+      const outcome = onFailure ? await onFailure(error, record) : this.writesLetters ? 'deadLetter' : otherwise()
+      if (outcome !== 'deadLetter') return outcome === 'skip' ? outcome : 'stop'
     } catch (cause) {
-      return recordError('HOOK_FAILED', record, `failed, and onFailure threw: ${messageOf(cause)}`, cause)
+      return recordError('HOOK_FAILED', where, `failed, and onFailure threw: ${messageOf(cause)}`, cause)
     }
-    if (outcome === 'deadLetter') {
-      if (deadLetterTopic === undefined || raw === undefined) {
-        const problem = 'should be dead-lettered, but "deadLetterTopic" is not set'
-        return recordError('DEAD_LETTER_FAILED', record, problem, error)
-      }
-      try {
-        await writeDeadLetter(this.#client.cluster, deadLetterTopic, raw, error, groupId)
-      } catch (cause) {
-        const problem = `failed (${messageOf(error.cause)}), and could not be written to ${quote(deadLetterTopic)}`
-        return recordError('DEAD_LETTER_FAILED', raw, `${problem}: ${messageOf(cause)}`, cause)
-      }
-      this.#counts.deadLettered++
-    } else if (outcome === 'skip') this.#counts.skipped++
-    else outcome = 'stop'
+    if (this.writesLetters) return 'deadLetter'
+    return recordError('DEAD_LETTER_FAILED', where, 'should be dead-lettered, but "deadLetterTopic" is not set', error)
+  }
+
+  /** Gives how the record came to be done, or the error to stop with. `raw` gives the record as it is in the log. */
+  async carryOut(
+    outcome: FailureOutcome,
+    error: OdradekError,
+    raw: () => ConsumerRecord,
+  ): Promise<'skip' | 'deadLetter' | OdradekError> {
+    if (outcome === 'deadLetter') return (await this.deadLetter(error, raw())) ?? outcome
+    if (outcome === 'skip') this.#counts.skipped++
     this.#client.reporter.emit('failure', { error, outcome })
     return outcome === 'stop' ? error : outcome
+  }
+
+  /** Writes the record as a dead letter, whatever `onFailure` or an outage would say. Never rejects. */
+  async deadLetter(error: OdradekError, raw: ConsumerRecord): Promise<OdradekError | undefined> {
+    const topic = this.#options.deadLetterTopic as string
+    const failure = await this.#forward('DEAD_LETTER_FAILED', topic, error, raw)
+    if (failure) return failure
+    const count = ++this.#counts.deadLettered
+    const total = count === 1 ? 'Further ones are logged at most once a minute' : `That makes ${count} so far`
+    this.warnRarely(
+      'DEAD_LETTERED',
+      `${error.message}. It is now in the dead-letter topic ${quote(topic)}. ${total}`,
+      error,
+    )
+    this.#client.reporter.emit('failure', { error, outcome: 'deadLetter' })
+    return undefined
+  }
+
+  /** Where a record of that topic goes when it has used its attempts, if that is a retry topic. */
+  nextRetryTopic(topic: string): RetryTopic | undefined {
+    const { retryTopics } = this.#options
+    return retryTopics?.[retryTopics.findIndex((each) => each.topic === topic) + 1]
+  }
+
+  /** Never rejects. */
+  async retryLater(
+    { topic, delayMs }: RetryTopic,
+    error: OdradekError,
+    raw: ConsumerRecord,
+  ): Promise<OdradekError | undefined> {
+    const failure = await this.#forward('RETRY_TOPIC_FAILED', topic, error, raw, delayMs)
+    if (!failure) this.#client.reporter.emit('failure', { error, outcome: 'retryTopic' })
+    return failure
+  }
+
+  warnRarely(code: ErrorCode, message: string, { topic, partition, offset, cause }: OdradekError): void {
+    const now = performance.now()
+    if (now - (this.#warnedAt.get(code) ?? -Infinity) < WARNING_INTERVAL_MS) return
+    this.#warnedAt.set(code, now)
+    this.#client.reporter.warn(new OdradekError(code, message, { topic, partition, offset, cause }))
+  }
+
+  async #forward(
+    code: ErrorCode,
+    topic: string,
+    error: OdradekError,
+    raw: ConsumerRecord,
+    delayMs?: number,
+  ): Promise<OdradekError | undefined> {
+    const { groupId, retryTopics = [] } = this.#options
+    const retried = retryTopics.some((each) => each.topic === raw.topic)
+    // Stamped now: with its old timestamp, retention could delete it at once.
+    const timestamp = Date.now()
+    // The clock counts whole milliseconds, and a retry must not be early by a fraction of one.
+    const dueAt = delayMs === undefined ? undefined : timestamp + delayMs + 1
+    try {
+      const headers = failureHeaders(raw, error, { groupId, retried, dueAt })
+      await this.#write({ topic, key: raw.key, value: raw.value, headers, timestamp, source: raw })
+      return undefined
+    } catch (cause) {
+      const problem = `failed (${describe(error.cause ?? error)}), and could not be written to ${quote(topic)}`
+      return recordError(code, raw, `${problem}: ${messageOf(cause)}`, cause)
+    }
+  }
+
+  #watch(source: OutageSource): Outage {
+    const { reporter } = this.#client
+    const { badRecordAdvice = 'call reject() for them' } = this.#options
+    return new Outage({
+      began: (error) => {
+        const message =
+          `More than ${MAX_FAILED} of the last ${WINDOW_RECORDS} records have failed in the ${source}, which looks like ` +
+          `an outage, so failed records are held and tried again. ${error.message}. ` +
+          `If the records are really bad, ${badRecordAdvice}`
+        this.#counts.outages++
+        this.warnRarely('OUTAGE', message, error)
+        reporter.emit('outage', { source, error })
+      },
+      ended(durationMs) {
+        if (durationMs >= 1000)
+          reporter.info(`The ${source}'s outage has ended after ${Math.round(durationMs / 1000)} s`)
+        reporter.emit('outageEnded', { source, durationMs })
+      },
+      eased: () => this.throttle.ease(),
+    })
   }
 }

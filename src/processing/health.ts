@@ -51,13 +51,14 @@ export class HealthMonitor {
   }
 
   #obstacle(): string | undefined {
-    const { lifecycle, subscription } = this.#processing
+    const { lifecycle, subscription, failures } = this.#processing
     if (lifecycle.stopping) return 'stopping'
     if (lifecycle.connection !== 'connected')
       return lifecycle.connection === 'none' ? 'not connected yet' : 'connecting'
     if (subscription.isEmpty) return 'no topics: set "topics" or call subscribe()'
     if (subscription.missing.length > 0) return `waiting for topic ${subscription.missing[0]}`
     for (const [key, error] of this.#failing()) return `cannot fetch ${key}: ${error.message}`
+    for (const { error } of Object.values(failures.outages)) if (error) return `outage: ${error.message}`
     return this.#probe.obstacle()
   }
 

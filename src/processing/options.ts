@@ -6,6 +6,7 @@ import {
   integer,
   MAX_INT32,
   milliseconds,
+  must,
   text,
   waitMs,
 } from '../client/checks.ts'
@@ -19,6 +20,8 @@ export const MAX_PROCESSING_MS = 300_000
 export const SESSION_TIMEOUT_MS = 45_000
 export const HEARTBEAT_INTERVAL_MS = 3000
 
+export const recordsPerSecond = must('a number above 0, or Infinity', (value) => typeof value === 'number' && value > 0)
+
 export const commonChecks: Record<keyof CommonOptions, Check> = {
   ...clientChecks,
   topics: (value, name) => void selectTopics(value as Topics, name),
@@ -26,6 +29,7 @@ export const commonChecks: Record<keyof CommonOptions, Check> = {
   deserializers: fields({ key: callable, value: callable }),
   onFailure: callable,
   deadLetterTopic: topicName,
+  maxRecordsPerSecond: recordsPerSecond,
   maxBufferedBytes: integer(1024),
   maxInflatedBytes: integer(1024, MAX_INT32),
   checkCrc: boolean,

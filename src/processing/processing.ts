@@ -4,11 +4,11 @@ import type { Lifecycle } from '../client/lifecycle.ts'
 import { MAX_RESPONSE_BYTES } from '../cluster/index.ts'
 import { OdradekError } from '../errors.ts'
 import { RecordDeserializer } from './deserialize.ts'
-import { FailurePolicy } from './failures.ts'
+import { type FailureOptions, FailurePolicy } from './failures.ts'
 import { Pacer } from './pacer.ts'
 import { Subscription } from './subscription.ts'
 import { Tracing } from './tracing.ts'
-import type { CommonEvents, CommonOptions } from './types.ts'
+import type { CommonEvents } from './types.ts'
 
 /** The parts that `Consumer` and `ShareConsumer` both have. */
 export interface Processing<Events extends CommonEvents = CommonEvents> extends Client<Events> {
@@ -21,7 +21,7 @@ export interface Processing<Events extends CommonEvents = CommonEvents> extends 
 
 export function createProcessing<Events extends CommonEvents>(
   owner: object,
-  options: CommonOptions & { groupId?: string; until?: unknown },
+  options: FailureOptions & { until?: unknown },
   events: readonly (keyof Events & string)[],
 ): Processing<Events> {
   // A fetch is at most a third of the budget, so a raised budget never runs into the cap.
@@ -32,6 +32,8 @@ export function createProcessing<Events extends CommonEvents>(
     'revoked',
     'fetch',
     'failure',
+    'outage',
+    'outageEnded',
   ])
   const tracing = new Tracing(owner, client.reporter, options)
   client.lifecycle.on('dispose', () => tracing.letGo(false))

@@ -20,6 +20,8 @@ export interface CommonOptions<K = unknown, V = unknown> extends ClientOptions {
     record: ConsumerRecord<unknown, unknown>,
   ) => FailureOutcome | Promise<FailureOutcome>
   deadLetterTopic?: string
+  /** A limit for this member. */
+  maxRecordsPerSecond?: number
   maxBufferedBytes?: number
   maxInflatedBytes?: number
   checkCrc?: boolean
@@ -42,6 +44,14 @@ export interface Retry {
   maxBackoffMs?: number
 }
 
+export interface RetryTopic {
+  topic: string
+  /** From a record's failure until it is tried again. */
+  delayMs: number
+}
+
+export type OutageSource = 'handler' | 'deserializer'
+
 export interface Health {
   /** False when a restart is the cure: it has closed, or a handler is stuck. */
   live: boolean
@@ -57,12 +67,16 @@ export interface CommonStats {
   bufferedBytes: number
   skipped: number
   deadLettered: number
+  outages: number
   partitions: number
 }
 
 export interface CommonEvents extends ClientEvents {
   /** A record could not be deserialized or handled, and this became of it. */
-  failure: { error: OdradekError; outcome: FailureOutcome }
+  failure: { error: OdradekError; outcome: FailureOutcome | 'retryTopic' }
+  /** So many records fail that none is given up for now. */
+  outage: { source: OutageSource; error: OdradekError }
+  outageEnded: { source: OutageSource; durationMs: number }
   revoked: { partitions: TopicPartition[] }
   fetch: { nodeId: number; bytes: number; partitions: number; durationMs: number }
 }

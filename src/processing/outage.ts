@@ -1,0 +1,192 @@
+// Tells an outage from a bad record. Bad records are rare, and in an outage most records fail.
+//
+// A record counts once, when it first succeeds or fails, and its failure is struck out if it succeeds later. This file
+// has no timer: its users report outcomes, and ask before they start a call or give a record up.
+import { backoffMs } from '../async.ts'
+import type { OdradekError } from '../errors.ts'
+import { partitionKey, type TopicPartition } from '../partitions.ts'
+
+export const WINDOW_RECORDS = 30
+export const MAX_FAILED = 5
+const GIVE_UP_EVERY_MS = 30_000
+/** Of each kind, for each backoff. */
+const PROBES = 2
+const MIN_PROBE_BACKOFF_MS = 100
+const MAX_PROBE_BACKOFF_MS = 1000
+/** New records end an outage once they have paid off this much, so a handler that filters out half of them never does. */
+const MAX_DEBT = 2 * WINDOW_RECORDS
+/** For this long after a retry has worked, failures are taken to be passing ones, and slow nothing down. */
+const RETRIES_WORK_MS = 1000
+const MAX_REMEMBERED = 10_000
+
+/** A record's first call, or a later one. */
+export type Probe = 'new' | 'retry'
+export type RecordAt = TopicPartition & { offset: bigint }
+
+interface Failure {
+  /** How many records had been counted when this one was. */
+  readonly place: number
+  readonly round: number
+}
+
+export interface OutageListener {
+  began(error: OdradekError): void
+  ended(durationMs: number): void
+  /** `delayMs` may have fallen. */
+  eased(): void
+}
+
+export class Outage {
+  readonly #listener: OutageListener
+  readonly #failing = new Map<string, Failure>()
+  #recent: Failure[] = []
+  #counted = 0
+  /** Rises when a recovery ends an outage. A failure from an earlier round counts afresh. */
+  #round = 0
+  #clearedAt = -Infinity
+  #retryWorkedAt = -Infinity
+  #error: OdradekError | undefined
+  #beganAt = 0
+  #gaveUpAt = 0
+  /** It has kept a record from being given up. */
+  #holding = false
+  #debt = 0
+  #probes: Record<Probe, number> = { new: 0, retry: 0 }
+  #backoffs = 0
+  #nextProbesAt = 0
+
+  constructor(listener: OutageListener) {
+    this.#listener = listener
+  }
+
+  get active(): boolean {
+    return this.#error !== undefined
+  }
+
+  /** The latest failure, during an outage. */
+  get error(): OdradekError | undefined {
+    return this.#error
+  }
+
+  /** For records that have not failed before. */
+  succeeded(count = 1): void {
+    this.#counted += count
+    if (this.#error !== undefined) this.#payOff(count)
+  }
+
+  /** For a success of a record that may have failed before. */
+  recovered(record: RecordAt): void {
+    if (!this.#strikeOut(record)) return this.succeeded()
+    this.#retryWorkedAt = performance.now()
+    if (!this.active) return
+    this.#round++
+    // A sink that lets one call in ten through must not cost five records for each.
+    if (this.#counted - this.#clearedAt >= WINDOW_RECORDS) {
+      this.#recent = []
+      this.#clearedAt = this.#counted
+    }
+    this.#end(0)
+  }
+
+  /** For a failure after which the record is tried again. */
+  failed(record: RecordAt, error: OdradekError): void {
+    this.#count(record, error, false)
+  }
+
+  /** For a failure after which the record would be given up. False means that it must be held, and tried again. */
+  mayGiveUp(record: RecordAt, error: OdradekError): boolean {
+    this.#count(record, error, true)
+    if (this.active) {
+      const now = performance.now()
+      this.#holding = true
+      if (now - this.#gaveUpAt < GIVE_UP_EVERY_MS) return false
+      this.#gaveUpAt = now
+    }
+    this.#failing.delete(keyOf(record))
+    return true
+  }
+
+  /** The application has called the record bad, or skipped it, so its failures say nothing about an outage. */
+  excused(record: RecordAt): void {
+    const counted = this.#strikeOut(record)
+    if (counted) this.#retryWorkedAt = performance.now()
+    if (!this.active) return
+    if (counted && !this.#holding) this.#end(0)
+    else this.#payOff(counted ? MAX_FAILED : 0)
+  }
+
+  /** How long such a call must wait. If 0, tell `started` of it. */
+  delayMs(probe: Probe): number {
+    if (!this.active) return probe === 'new' ? 0 : Math.max(0, this.#nextProbesAt - performance.now())
+    if (this.#probes[probe] > 0) return 0
+    const now = performance.now()
+    if (now < this.#nextProbesAt) return this.#nextProbesAt - now
+    this.#grantProbes(now)
+    return 0
+  }
+
+  started(probe: Probe): void {
+    this.#probes[probe]--
+  }
+
+  #count(record: RecordAt, error: OdradekError, last: boolean): void {
+    const key = keyOf(record)
+    const earlier = this.#failing.get(key)
+    if (earlier?.round !== this.#round) {
+      const failure = { place: ++this.#counted, round: this.#round }
+      this.#failing.set(key, failure)
+      this.#recent.push(failure)
+      this.#debt = Math.min(MAX_DEBT, this.#debt + MAX_FAILED)
+      if (this.#failing.size > MAX_REMEMBERED) this.#failing.delete(this.#failing.keys().next().value as string)
+    }
+    this.#recent = this.#recent.filter((each) => each !== earlier || each.round === this.#round)
+    this.#recent = this.#recent.filter(({ place }) => place > this.#counted - WINDOW_RECORDS)
+    if (this.active) this.#error = error
+    else if (this.#recent.length > MAX_FAILED) {
+      if (last || performance.now() - this.#retryWorkedAt > RETRIES_WORK_MS) this.#begin(error)
+    }
+  }
+
+  #strikeOut(record: RecordAt): boolean {
+    const key = keyOf(record)
+    const failure = this.#failing.get(key)
+    this.#recent = this.#recent.filter((each) => each !== failure)
+    return this.#failing.delete(key)
+  }
+
+  /** A probe that did not fail makes room for another. */
+  #payOff(amount: number): void {
+    this.#probes.new++
+    this.#debt -= amount
+    if (this.#debt > 0) return this.#listener.eased()
+    this.#recent = []
+    // New records run alone at first. If the outage is not over, they show that before a held record is given up.
+    this.#end(performance.now() + MAX_PROBE_BACKOFF_MS)
+  }
+
+  #grantProbes(now: number): void {
+    this.#probes = { new: PROBES, retry: PROBES }
+    this.#nextProbesAt = now + backoffMs(this.#backoffs++, MIN_PROBE_BACKOFF_MS, MAX_PROBE_BACKOFF_MS)
+  }
+
+  #begin(error: OdradekError): void {
+    this.#error = error
+    this.#beganAt = this.#gaveUpAt = performance.now()
+    this.#holding = false
+    this.#debt = WINDOW_RECORDS
+    this.#backoffs = 0
+    this.#grantProbes(this.#beganAt)
+    this.#listener.began(error)
+  }
+
+  #end(retriesAt: number): void {
+    this.#error = undefined
+    this.#nextProbesAt = retriesAt
+    this.#listener.ended(performance.now() - this.#beganAt)
+    this.#listener.eased()
+  }
+}
+
+function keyOf(record: RecordAt): string {
+  return `${partitionKey(record)} ${record.offset}`
+}
