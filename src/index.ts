@@ -49,3 +49,4 @@ export type {
   ShareRunOptions,
   ShareStats,
 } from './share/types.ts'
+export type { GroupMetadata } from './consumer/manual-commit.ts'

@@ -1,4 +1,4 @@
-import type { ClusterOptions, MaxVersions } from '../cluster/index.ts'
+import type { ClusterOptions } from '../cluster/index.ts'
 import {
   type Check,
   callable,
@@ -14,7 +14,6 @@ import type { Logger } from './reporter.ts'
 
 /** What every client takes. docs/api.md has the defaults. */
 export interface ClientOptions extends ClusterOptions {
-  maxVersions?: MaxVersions
   logger?: Logger
   /** Aborting it stops the client. */
   signal?: AbortSignal

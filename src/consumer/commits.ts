@@ -2,20 +2,23 @@ import { abortable, waitAtMost } from '../async.ts'
 import { fitForJson } from '../client/reporter.ts'
 import { asOdradekError, type OdradekError } from '../errors.ts'
 import type { Position } from '../fetch/index.ts'
-import type { OffsetToCommit } from '../group/index.ts'
-import type { TopicPartition } from '../partitions.ts'
+import { encodeCheckpoint } from '../group/checkpoint.ts'
+import { isMembershipCode, type OffsetToCommit } from '../group/index.ts'
+import { partitionKey, type TopicPartition } from '../partitions.ts'
 import type { Processing } from '../processing/processing.ts'
-import { ZERO_UUID } from '../protocol/index.ts'
 import { type Assignment, notOwned } from './assignment/assignment.ts'
+import type { FirstSubscription } from './assignment/first-subscription.ts'
 import type { Seeks } from './assignment/seek.ts'
 import type { Group } from './group.ts'
+import { KEEP_ALIVE_MS, keepAlive, MEMBER_KEEP_ALIVE_MS } from './keep-alive.ts'
 import type { Commit } from './partition/offsets.ts'
 import type { Partition } from './partition/partition.ts'
 import type { AnyOptions, ConsumerEvents } from './types.ts'
 
 const AUTO_COMMIT_INTERVAL_MS = 5000
 /** A partition without a leader must not hold up its whole group's rebalance. */
-const SEEK_WAIT_MS = 5000
+const LOOKUP_WAIT_MS = 5000
+const KEEP_ALIVE_WAIT_MS = 2000
 
 export function lostBeforeCommit(tp: TopicPartition): OdradekError {
   return notOwned(tp, ' as it did when the record was read. Its present owner reads the record again')
@@ -26,6 +29,7 @@ interface Parts {
   group: Group
   assignment: Assignment
   seeks: Seeks
+  first: FirstSubscription
 }
 
 interface Entry {
@@ -33,6 +37,7 @@ interface Entry {
   position: Position
   /** Left out for a raw position, which says nothing about what is done. */
   commit?: Commit
+  /** The application's own, which takes the place of a checkpoint. */
   metadata?: string | null | undefined
 }
 
@@ -46,22 +51,26 @@ export class Commits {
   readonly #parts: Parts
   #starts: { entries: (() => Entry[])[]; stored: Promise<unknown> } | undefined
   #queue: Promise<unknown> = Promise.resolve()
-  #timer: NodeJS.Timeout | undefined
+  readonly #timers = new Set<NodeJS.Timeout>()
 
   constructor(parts: Parts, { autoCommit = true, autoCommitIntervalMs = AUTO_COMMIT_INTERVAL_MS }: AnyOptions) {
     const { lifecycle } = parts.processing
     this.auto = autoCommit
     this.#parts = parts
-    if (autoCommit) lifecycle.on('connect', () => this.#autoCommitAfter(autoCommitIntervalMs))
-    lifecycle.on('dispose', () => clearTimeout(this.#timer))
+    lifecycle.on('connect', () => {
+      const maxAgeMs = parts.group.member ? MEMBER_KEEP_ALIVE_MS : KEEP_ALIVE_MS
+      if (autoCommit) this.#repeat(autoCommitIntervalMs, () => this.autoCommit())
+      this.#repeat(KEEP_ALIVE_MS / 2, () => this.#keepAlive([...parts.assignment.partitions], maxAgeMs))
+    })
+    lifecycle.on('dispose', () => this.#timers.forEach(clearTimeout))
   }
 
   /** Commits each partition's done position, where it has moved. With no partitions, waits for earlier commits. */
   async commitDone(partitions: Iterable<Partition>, signal?: AbortSignal): Promise<void> {
     const all = [...partitions]
     await this.#enqueue(() => {
-      const now = performance.now()
-      return all.flatMap((partition) => entryOf(partition, partition.offsets.dueCommit(now)))
+      for (const partition of all) partition.learnEpoch()
+      return all.flatMap((partition) => entryOf(partition, partition.offsets.dueCommit()))
     }, signal)
   }
 
@@ -73,27 +82,34 @@ export class Commits {
     })
   }
 
-  /** The last commit of these partitions, which also covers seeks whose offsets are still being looked up. */
-  async beforeRelease(leaving: readonly Partition[], signal?: AbortSignal): Promise<void> {
+  /** The last commit of these partitions. It also covers starts and seeks whose offsets are still being looked up. */
+  async beforeRelease(leaving: readonly Partition[], starts: Promise<unknown>, signal?: AbortSignal): Promise<void> {
     const partitions = this.auto ? leaving : []
-    const lookups = this.#lookups(partitions)
     await this.commitDone(partitions, signal)
-    if (lookups.length === 0) return
-    await waitAtMost(SEEK_WAIT_MS, abortable(Promise.all(lookups), signal)).catch(() => {})
+    await waitAtMost(LOOKUP_WAIT_MS, abortable(Promise.all([starts, ...this.#lookups(partitions)]), signal)).catch(
+      () => {},
+    )
     await this.commitDone(partitions, signal)
+    await waitAtMost(KEEP_ALIVE_WAIT_MS, this.#keepAlive(leaving, KEEP_ALIVE_MS, signal))
   }
 
   /** Commits positions that the application named, and rejects if a partition goes before that is stored. */
   async commitAt(positions: ReadonlyMap<Partition, Position | undefined>): Promise<void> {
-    const sought = [...positions].flatMap(([partition, position]) => (position ? [] : partition))
+    const sought = [...positions].flatMap(([partition, position]) =>
+      partition.offsets.commitOf(position) ? [] : partition,
+    )
     const lookups = this.#lookups(sought)
     await this.#commitAt([...positions])
     await Promise.all(lookups)
     await this.#commitAt(sought.map((partition) => [partition, partition.offsets.done]))
   }
 
-  async commitRaw(entries: Omit<Entry, 'commit'>[]): Promise<void> {
-    expectStored(entries, await this.#enqueue(() => entries))
+  /** `prepare` runs in the commit's turn, so that commits keep their order. */
+  async commitRaw(entries: Omit<Entry, 'commit'>[], prepare: () => Promise<void>): Promise<void> {
+    expectStored(
+      entries,
+      await this.#inTurn(() => prepare().then(() => this.#send(() => entries, undefined)), undefined),
+    )
   }
 
   /** Stores where a partition starts. Starts that wait for the same turn share a request. */
@@ -106,22 +122,60 @@ export class Commits {
       })
       this.#starts = { entries, stored }
     }
-    const { version } = partition
-    this.#starts.entries.push(() => (partition.version === version ? [{ partition, position }] : []))
+    // A hook may seek or commit meanwhile.
+    this.#starts.entries.push(() =>
+      partition.version === 0 && !partition.offsets.stored ? [{ partition, position }] : [],
+    )
     return this.#starts.stored
+  }
+
+  /** What is stored for a position: with the application's metadata, or else with a checkpoint if one is needed. */
+  offsetOf({ partition: owned, position, commit, metadata }: Entry): OffsetToCommit {
+    const { topic, partition, topicId } = owned
+    const offset = { topic, partition, topicId, ...position }
+    if (metadata) return { ...offset, metadata }
+    const done = commit && { topicId: owned.cursor.topicId, ranges: commit.done }
+    const checkpoint = encodeCheckpoint(position.offset, { ...this.#parts.first.checkpointOf(topic), done })
+    return checkpoint === null ? offset : { ...offset, metadata: checkpoint, checkpoint: true }
+  }
+
+  /** Whether a later commit may succeed. From outside a group that has members, none can. */
+  mayPass({ code, kafkaCode }: OdradekError): boolean {
+    return code === 'COMMIT_FAILED' && (this.#parts.group.member !== undefined || !isMembershipCode(kafkaCode))
   }
 
   /** A commit that nobody awaits has failed. That costs only repeats, unless it can never succeed. */
   failedUnawaited(thrown: unknown, timedOut = false): void {
-    const { processing, group } = this.#parts
+    const { processing } = this.#parts
     const error = asOdradekError(thrown)
-    if (error.code === 'COMMIT_FAILED' && (group.member || timedOut)) processing.reporter.warn(error)
+    if (this.mayPass(error) || (error.code === 'COMMIT_FAILED' && timedOut)) processing.reporter.warn(error)
     else processing.lifecycle.fail(error)
   }
 
-  #autoCommitAfter(ms: number): void {
+  #repeat(ms: number, work: () => Promise<void>): void {
     if (this.#parts.processing.cluster.signal.aborted) return
-    this.#timer = setTimeout(() => void this.autoCommit().then(() => this.#autoCommitAfter(ms)), ms)
+    const timer = setTimeout(() => {
+      this.#timers.delete(timer)
+      void work().then(() => this.#repeat(ms, work))
+    }, ms)
+    this.#timers.add(timer)
+  }
+
+  /** It never rejects: nothing was asked for, and a consumer that never commits may lack the right to. */
+  async #keepAlive(partitions: readonly Partition[], maxAgeMs: number, signal?: AbortSignal): Promise<void> {
+    const { group, first, processing } = this.#parts
+    const due = (): Partition[] =>
+      partitions.filter(
+        ({ offsets, mayCommit }) => mayCommit && offsets.stored && performance.now() - offsets.storedAt > maxAgeMs,
+      )
+    if (due().length === 0) return
+    // It holds the queue, so it must not wait for somebody's transaction for long.
+    const patience = new AbortController()
+    const work = async (): Promise<void> => {
+      await waitAtMost(KEEP_ALIVE_WAIT_MS, abortable(keepAlive(group, first, due(), patience.signal), signal))
+    }
+    await this.#inTurn(work, signal ?? processing.cluster.signal).catch(() => {})
+    patience.abort()
   }
 
   #lookups(partitions: readonly Partition[]): Promise<void>[] {
@@ -139,29 +193,30 @@ export class Commits {
 
   /** One at a time, so that each decides what is news only once the one before it has been noted. */
   #enqueue(collect: () => Entry[], signal?: AbortSignal): Promise<Set<Partition>> {
-    const send = (): Promise<Set<Partition>> => this.#send(collect, signal)
-    const stored = abortable(this.#queue, signal).then(send, send)
-    this.#queue = stored.catch(() => {})
-    return stored
+    return this.#inTurn(() => this.#send(collect, signal), signal)
+  }
+
+  #inTurn<T>(work: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    const result = abortable(this.#queue, signal).then(work, work)
+    this.#queue = result.catch(() => {})
+    return result
   }
 
   async #send(collect: () => Entry[], signal: AbortSignal | undefined): Promise<Set<Partition>> {
     const { processing, group } = this.#parts
-    const sent = new Map<OffsetToCommit, Entry>()
+    const sent = new Map<string, Entry>()
     const stored = await group.offsets.commit(() => {
       return collect().flatMap((entry) => {
-        const { topic, partition, phase, cursor } = entry.partition
-        if (phase === 'released' || cursor.topicMissing) return []
-        const topicId = cursor.topicId === ZERO_UUID ? undefined : cursor.topicId
-        const offset = { topic, partition, ...entry.position, metadata: entry.metadata, topicId }
-        sent.set(offset, entry)
+        if (!entry.partition.mayCommit) return []
+        const offset = this.offsetOf(entry)
+        sent.set(entry.partition.key, entry)
         return [offset]
       })
     }, signal)
-    const entries = stored.map((offset) => sent.get(offset) as Entry)
+    const entries = stored.map((offset) => sent.get(partitionKey(offset)) as Entry)
     for (const { partition, position, commit } of entries) {
       if (commit) partition.offsets.noteCommit(commit, performance.now())
-      else partition.offsets.noteRawCommit(position.offset)
+      else partition.offsets.noteRawCommit(position, performance.now())
     }
     const offsets = stored.map(({ topic, partition, offset }) => ({ topic, partition, nextOffset: offset }))
     if (offsets.length > 0) processing.reporter.emit('commit', fitForJson({ offsets }))

@@ -1,4 +1,5 @@
 import type { Writable } from 'node:stream'
+import type { WritableStream } from 'node:stream/web'
 import { waitMs } from '../client/checks.ts'
 import { Fetcher, type PartitionLag } from '../fetch/index.ts'
 import { sortedPartitions, type TopicPartition } from '../partitions.ts'
@@ -8,6 +9,7 @@ import type { Health, Topics } from '../processing/types.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
 import { Assignment } from './assignment/assignment.ts'
 import { caughtUp } from './assignment/caught-up.ts'
+import { FirstSubscription } from './assignment/first-subscription.ts'
 import { Pauses } from './assignment/pauses.ts'
 import { Rebalance } from './assignment/rebalance.ts'
 import { Seeks } from './assignment/seek.ts'
@@ -72,14 +74,15 @@ function wire(owner: object, options: AnyOptions) {
   const queue = new ReadyQueue(processing, fetcher, group?.member)
   const assignment = new Assignment(processing, fetcher, queue, options)
   const pauses = new Pauses(lifecycle, assignment)
-  const seeks = new Seeks(processing, finder, assignment, options)
-  const commits = group && new Commits({ processing, group, assignment, seeks }, options)
-  const starts = new StartPositions({ processing, finder, group, commits }, options.from)
+  const seeks = new Seeks(processing, finder, assignment, queue, options)
+  const first = new FirstSubscription(processing, finder, options.from)
+  const commits = group && new Commits({ processing, group, assignment, seeks, first }, options)
+  const starts = new StartPositions({ processing, finder, first, group, commits })
   const rebalance: Rebalance = new Rebalance(
     { processing, assignment, queue, starts, commits, member: group?.member },
     options,
   )
-  const parts = { processing, fetcher, finder, group, queue, assignment, pauses, seeks, commits, starts, rebalance }
+  const parts = { processing, fetcher, finder, group, queue, assignment, pauses, seeks, first, commits, rebalance }
   const until = options.until && new Until(parts, options.until)
   const subscriber = new Subscriber({ ...parts, until }, options)
   const monitor = new HealthMonitor(
@@ -131,13 +134,17 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
   /** A record is done when the loop asks for the next. Leaving the loop closes the consumer. */
   [Symbol.asyncIterator](): AsyncIterableIterator<ConsumerRecord<K, V>> {
     const { processing, queue } = this.#parts
-    return new RecordIterator(processing, queue) as AsyncIterableIterator<ConsumerRecord<K, V>>
+    return new RecordIterator(processing, queue, this.#autoCommits)[Symbol.asyncIterator]() as AsyncIterableIterator<
+      ConsumerRecord<K, V>
+    >
   }
 
   /** Batches of one partition each. A batch is done when the loop asks for the next. */
   batches(fill: Fill = {}): AsyncIterableIterator<Batch<K, V>> {
     const { processing, queue } = this.#parts
-    return new BatchIterator(processing, queue, this.#plan(fill)) as AsyncIterableIterator<Batch<K, V>>
+    return new BatchIterator(processing, queue, this.#autoCommits, this.#plan(fill)) as AsyncIterableIterator<
+      Batch<K, V>
+    >
   }
 
   /** Records of any partitions, or `[]` after `timeoutMs`. They are done when `poll` is called again. */
@@ -152,9 +159,9 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
     return run(this.#parts, options as RunOptions<unknown, unknown>)
   }
 
-  /** Writes records to an object-mode stream, and ends it on close. A record is done when its write has called back. */
-  pipeTo(writable: Writable): Promise<void> {
-    return pipe(this.#parts, writable)
+  /** Writes records to a Node stream in object mode or a web stream, and ends it on close. A record is done when its write has called back. */
+  pipeTo(writable: Writable | WritableStream<ConsumerRecord<K, V>>): Promise<void> {
+    return pipe(this.#parts, writable, this.#autoCommits)
   }
 
   /** Marks records done and commits. With no argument, covers all that was handed out. Under `run`, the done prefix only. */
@@ -247,6 +254,10 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close()
+  }
+
+  get #autoCommits(): boolean {
+    return this.#parts.commits?.auto === true
   }
 
   #plan(fill: Fill): FillPlan {

@@ -14,6 +14,8 @@ export class ConsumerHealth implements HealthProbe {
   readonly #parts: Parts
   readonly #maxProcessingMs: number
   #stuck = false
+  /** When records were first seen waiting, and for which poll. */
+  #waiting: { since: number; polls: number } | undefined
 
   constructor(parts: Parts, maxProcessingMs = MAX_PROCESSING_MS) {
     this.#parts = parts
@@ -22,7 +24,7 @@ export class ConsumerHealth implements HealthProbe {
 
   watch(limit: number): boolean {
     const { processing, queue, assignment, rebalance, group } = this.#parts
-    let since = Math.min(queue.busySince(), rebalance.hookSince)
+    let since = Math.min(queue.busySince(), rebalance.hookSince, this.#unpolledSince())
     for (const { buffer } of assignment.partitions) since = Math.min(since, buffer.convertingSince)
     const stuck = since < limit
     if (stuck && !this.#stuck) {
@@ -52,7 +54,22 @@ export class ConsumerHealth implements HealthProbe {
   }
 
   activity(): string {
-    return this.#parts.queue.held.length > 0 ? 'working' : 'idle'
+    const { queue } = this.#parts
+    if (queue.held.length > 0) return 'working'
+    if (!this.#hasRecords) return 'idle'
+    return queue.reader ? 'working' : 'waiting for a read: records have arrived'
+  }
+
+  get #hasRecords(): boolean {
+    return [...this.#parts.assignment.partitions].some(({ hasRecords }) => hasRecords)
+  }
+
+  /** A poll loop that hangs after an empty poll holds no record. It stays stuck when its partitions have gone. */
+  #unpolledSince(): number {
+    const { betweenPolls, polls = 0 } = this.#parts.queue.reader ?? {}
+    if (!betweenPolls || this.#waiting?.polls !== polls || !(this.#stuck || this.#hasRecords)) this.#waiting = undefined
+    if (betweenPolls && this.#hasRecords) this.#waiting ??= { since: performance.now(), polls }
+    return this.#waiting?.since ?? Infinity
   }
 
   #wanted(): Partition[] {

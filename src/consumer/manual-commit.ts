@@ -1,8 +1,10 @@
+import { waitAtMost } from '../async.ts'
 // The consumer's methods commit(), commitOffsets() and committed().
 import { arrayOf, having, must } from '../client/checks.ts'
 import { withinTimeout } from '../client/client.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
-import type { Position } from '../fetch/index.ts'
+import type { OffsetFinder, Position } from '../fetch/index.ts'
+import { applicationMetadata } from '../group/checkpoint.ts'
 import { comparePartitions, type TopicPartition } from '../partitions.ts'
 import type { Processing } from '../processing/processing.ts'
 import type { AnyRecord } from '../processing/types.ts'
@@ -19,8 +21,12 @@ export type Committable = AnyRecord | readonly AnyRecord[] | Batch<unknown, unkn
 interface Parts extends Membership {
   processing: Processing
   queue: ReadyQueue
+  finder: OffsetFinder
   commits: Commits | undefined
 }
+
+/** A partition without a leader is committed without its epoch. */
+const EPOCH_WAIT_MS = 1000
 
 const someOffsets = arrayOf((value, name) => {
   aPartition(value, name)
@@ -55,17 +61,23 @@ export async function commitDelivered({ processing, assignment, rebalance, queue
 }
 
 export async function commitOffsets(parts: Parts, offsets: readonly PartitionOffset[]): Promise<void> {
-  const { processing, group, assignment, rebalance, commits } = parts
+  const { processing, group, assignment, rebalance, commits, finder } = parts
   someOffsets(offsets, 'offsets')
   if (!commits) throw needsGroup('commitOffsets()')
   if (!group?.member && !rebalance.hasAssigned && !processing.lifecycle.stopping) await processing.lifecycle.connect()
-  await commits.commitRaw(
-    offsets.map(({ nextOffset, metadata, ...tp }) => {
-      const partition = assignment.get(tp)
-      if (!partition) throw notOwned(tp, ', so it cannot commit for it')
-      return { partition, position: { offset: nextOffset, leaderEpoch: -1 }, metadata }
-    }),
-  )
+  const entries = offsets.map(({ nextOffset, metadata, ...tp }) => {
+    const partition = assignment.get(tp)
+    if (!partition) throw notOwned(tp, ', so it cannot commit for it')
+    // An epoch that is too late for an offset still shows whether the log was cut before it.
+    const { delivered } = partition.offsets
+    const leaderEpoch = delivered && nextOffset <= delivered.offset ? delivered.leaderEpoch : -1
+    return { partition, position: { offset: nextOffset, leaderEpoch }, metadata }
+  })
+  const lookUp = async (entry: (typeof entries)[number]): Promise<void> => {
+    entry.position = await finder.positionAt(entry.partition, entry.position.offset)
+  }
+  const unknown = entries.filter(({ position }) => position.leaderEpoch < 0)
+  await commits.commitRaw(entries, () => waitAtMost(EPOCH_WAIT_MS, Promise.all(unknown.map(lookUp))).catch(() => {}))
 }
 
 export async function committed(
@@ -78,7 +90,12 @@ export async function committed(
   await reachBrokers(parts)
   const stored = group.offsets.fetch(partitions ?? [...assignment.partitions])
   return (await withinTimeout(processing.cluster, 'committed()', stored))
-    .map(({ topic, partition, offset: nextOffset, metadata }) => ({ topic, partition, nextOffset, metadata }))
+    .map(({ topic, partition, offset: nextOffset, metadata }) => ({
+      topic,
+      partition,
+      nextOffset,
+      metadata: applicationMetadata(metadata),
+    }))
     .sort(comparePartitions)
 }
 
@@ -106,17 +123,29 @@ export function groupMetadata({ assignment, group }: Membership, records: Commit
 /** Throws if any record is from an earlier ownership of its partition. */
 function offsetsOf(assignment: Assignment, given: Committable): Map<Partition, bigint[]> {
   const marks = new Map<Partition, bigint[]>()
-  let partition: Partition | undefined
-  for (const record of listOf(given)) {
-    if (typeof record?.offset !== 'bigint') {
+  let last: Partition | undefined
+  let leased: Map<unknown, [Partition, bigint]> | undefined
+  const locate = (record: AnyRecord): [Partition, bigint] => {
+    const isIntact = typeof record?.offset === 'bigint'
+    if (isIntact && (last?.partition !== record.partition || last.topic !== record.topic)) last = assignment.get(record)
+    if (isIntact && last?.offsets.holds(record)) return [last, record.offset]
+    // The application may have edited the record, so it is looked for among all that are in hand.
+    leased ??= new Map(
+      [...assignment.partitions].flatMap((each) =>
+        Array.from(each.offsets.leased(), ([held, at]) => [held, [each, at]]),
+      ),
+    )
+    const found = leased.get(record)
+    if (found) return found
+    if (!isIntact) {
       const problem = 'takes records or a batch as they were read. For positions, use commitOffsets()'
       throw invalidOption('commit(records)', problem)
     }
-    if (partition?.partition !== record.partition || partition.topic !== record.topic)
-      partition = assignment.get(record)
-    if (!partition?.handedOut.has(record, record.offset)) throw lostBeforeCommit(record)
-    if (!marks.get(partition)?.push(record.offset)) marks.set(partition, [record.offset])
+    if (!last?.handedOut.has(record, record.offset)) throw lostBeforeCommit(record)
+    return [last, record.offset]
   }
+  for (const [partition, at] of listOf(given).map(locate))
+    if (!marks.get(partition)?.push(at)) marks.set(partition, [at])
   return marks
 }
 

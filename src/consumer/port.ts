@@ -4,7 +4,7 @@ import type { TopicPartition } from '../partitions.ts'
 import type { Processing } from '../processing/processing.ts'
 import type { JobSource } from '../processing/workers.ts'
 import type { Assignment } from './assignment/assignment.ts'
-import type { StartPositions } from './assignment/start-positions.ts'
+import type { FirstSubscription } from './assignment/first-subscription.ts'
 import type { Commits } from './commits.ts'
 import type { ReadyQueue } from './delivery/ready-queue.ts'
 import { startWorkers } from './delivery/run.ts'
@@ -48,7 +48,7 @@ interface Parts {
   group: Group | undefined
   queue: ReadyQueue
   assignment: Assignment
-  starts: StartPositions
+  first: FirstSubscription
   commits: Commits | undefined
 }
 
@@ -59,14 +59,14 @@ export function portOf(consumer: object): ConsumerPort {
 }
 
 export function openPort(consumer: object, parts: Parts): void {
-  const { processing, fetcher, group, queue, assignment, starts, commits } = parts
+  const { processing, fetcher, group, queue, assignment, first, commits } = parts
   const { lifecycle, cluster, subscription, pacer } = processing
   ports.set(consumer, {
     lifecycle,
     cluster,
     subscription,
     pacer,
-    setFromByTopic: (fromOf) => starts.setFromByTopic(fromOf),
+    setFromByTopic: (fromOf) => first.setFromByTopic(fromOf),
     reuseResponses: () => fetcher.reuseResponses(),
     remaining: () =>
       [...assignment.partitions].reduce((sum, { cursor: { endOffset }, offsets: { delivered } }) => {
@@ -80,7 +80,9 @@ export function openPort(consumer: object, parts: Parts): void {
     autoCommit: async () => commits?.autoCommit(),
     uncommitted: () =>
       [...assignment.partitions].flatMap(({ topic, partition, done, offsets }) => {
-        return done === undefined || done === offsets.stored ? [] : { topic, partition, nextOffset: done }
+        return done === undefined || done === (offsets.stored?.offset ?? offsets.committed)
+          ? []
+          : { topic, partition, nextOffset: done }
       }),
     member: () => group?.member?.info,
     describeGroup: async () => group && describeGroup(group.coordinator, group.id, cluster.signal),

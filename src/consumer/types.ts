@@ -70,6 +70,10 @@ export interface Stats extends CommonStats {
   rebalances: number
   retries: number
   gaps: number
+  /** The last known lag of all owned partitions. Null until each has been fetched from. */
+  lag: number | null
+  /** How long ago the oldest of the ends that `lag` counts to was seen. */
+  lagAgeMs: number | null
 }
 
 export interface ConsumerEvents extends CommonEvents {

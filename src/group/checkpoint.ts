@@ -34,7 +34,7 @@ export function patternHash(pattern: RegExp | string): string {
 export function encodeCheckpoint(offset: bigint, { partitions, patterns, done }: Checkpoint): string | null {
   const fields: string[] = []
   if (partitions !== undefined) fields.push(`partitions=${partitions}`)
-  const uses = [...(patterns ?? [])].sort().slice(0, MAX_PATTERNS)
+  const uses = [...(patterns ?? [])].sort(([a], [b]) => (a < b ? -1 : 1)).slice(0, MAX_PATTERNS)
   if (uses.length > 0) fields.push(`patterns=${uses.map((use) => use.join('@')).join(',')}`)
   let ranges = done?.ranges.filter(({ from, to }) => from >= offset && to - offset < MAX_SPAN) ?? []
   for (; ; ranges = ranges.slice(0, Math.floor(ranges.length * 0.75))) {

@@ -58,6 +58,11 @@ const MEMBERSHIP_CODES: readonly number[] = [
 ]
 /** Codes that blame the metadata. */
 const OVERSIZE_CODES: readonly number[] = [KafkaCode.OFFSET_METADATA_TOO_LARGE, KafkaCode.INVALID_COMMIT_OFFSET_SIZE]
+
+export function isMembershipCode(name: string | undefined): boolean {
+  return MEMBERSHIP_CODES.includes(KafkaCode[name as keyof typeof KafkaCode])
+}
+
 const NO_SUCH_TOPIC_CODES: readonly number[] = [KafkaCode.UNKNOWN_TOPIC_OR_PARTITION, KafkaCode.UNKNOWN_TOPIC_ID]
 
 /** One call of `commit`, over all its attempts. */

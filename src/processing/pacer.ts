@@ -1,6 +1,7 @@
 /** The longest that deliveries run before timers and sockets get a turn. A broker stalls while its socket is not read. */
 const TURN_MS = 0.25
-const MAX_STRIDE = 32
+/** Any call may be the first of many that block, and heartbeats wait for all of a stride. */
+const MAX_STRIDE = 4
 const QUICK_STRIDE_MS = 0.2
 
 /**
@@ -32,6 +33,7 @@ export class Pacer {
     this.turn = new Promise((resolve) => {
       setImmediate(() => {
         this.turn = undefined
+        this.countdown = 0
         resolve()
       })
     })

@@ -43,6 +43,10 @@ export class Subscription {
     return this.#missing
   }
 
+  get selection(): TopicSelection {
+    return this.#wanted ?? { names: [], patterns: [] }
+  }
+
   get isEmpty(): boolean {
     return !this.#wanted || this.#wanted.names.length + this.#wanted.patterns.length === 0
   }

@@ -7,6 +7,7 @@ import type { ReadyQueue } from '../delivery/ready-queue.ts'
 import { gapError } from '../partition/gaps.ts'
 import { Partition, type PartitionSetup } from '../partition/partition.ts'
 import type { AnyOptions, ConsumerEvents } from '../types.ts'
+import { ReleasedPartitions } from './released.ts'
 
 type Listener = (partition: Partition) => void
 
@@ -18,20 +19,22 @@ export function notOwned({ topic, partition }: TopicPartition, consequence: stri
 /** The partitions that this consumer owns. `Rebalance` decides when they come and go. */
 export class Assignment {
   readonly #setup: PartitionSetup
-  readonly #commits: boolean
   readonly #owned = new Map<string, Partition>()
-  /** How far earlier periods of ownership handed records out. */
-  readonly #earlierEnds = new Map<string, bigint>()
+  readonly #released: ReleasedPartitions
   readonly #onAdd: Listener[] = []
   readonly #onProgress = new Set<Listener>()
 
   constructor(processing: Processing<ConsumerEvents>, fetcher: Fetcher, queue: ReadyQueue, options: AnyOptions) {
     const { reporter, deserializer, failures } = processing
     const resumes = options.onOutOfRange !== 'fail'
-    this.#commits = options.groupId !== undefined
+    this.#released = new ReleasedPartitions(processing, (gap) => {
+      const error = this.#setup.reportGap(gap)
+      if (error) processing.lifecycle.fail(error)
+    })
     this.#setup = {
       fetcher,
       budget: fetcher.budget,
+      assignedByTopicId: options.groupProtocol === 'consumer' && options.groupId !== undefined && !options.partitions,
       deserializer,
       writesLetters: failures.writesLetters,
       offer: (partition) => queue.offer(partition),
@@ -79,17 +82,16 @@ export class Assignment {
   }
 
   add(tp: TopicPartition): Partition {
-    const partition = new Partition(tp, this.#earlierEnds.get(partitionKey(tp)) ?? 0n, this.#setup)
+    const partition = new Partition(tp, this.#released.take(tp), this.#setup)
     this.#owned.set(partition.key, partition)
     for (const listener of this.#onAdd) listener(partition)
     return partition
   }
 
   release(partition: Partition): void {
-    const { key, handedOut } = partition
-    if (this.#commits && handedOut.end > 0n) this.#earlierEnds.set(key, handedOut.end)
     partition.enter('released')
-    this.#owned.delete(key)
+    this.#owned.delete(partition.key)
+    this.#released.add(partition)
     this.#progressed(partition)
   }
 

@@ -19,13 +19,18 @@ export async function caughtUp(parts: Parts): Promise<void> {
   }
   await untilFinalAssignment(parts).catch(explained)
   const partitions = [...assignment.partitions]
-  const ends = await Promise.all(partitions.map((partition) => finder.find(partition, 'latest'))).catch(explained)
-  const behind = new Map(partitions.map((partition, index) => [partition, ends[index] ?? 0n]))
+  const findEnds = (partition: Partition): Promise<(bigint | undefined)[]> =>
+    Promise.all([finder.find(partition, 'latest'), finder.find(partition, 'latest', false)])
+  const ends = await Promise.all(partitions.map(findEnds)).catch(explained)
+  const behind = new Map(partitions.map((partition, index) => [partition, ends[index]]))
   const reached = deferred()
   const check = (partition: Partition): void => {
-    const end = behind.get(partition) ?? 0n
+    const [end = 0n, highWatermark = 0n] = behind.get(partition) ?? []
+    const { done = -1n } = partition
+    // A position past the end of the log is about to be reset.
+    const isInLog = done <= highWatermark || done <= partition.highWatermark
     const moved = partition.phase === 'released' && !lifecycle.stopping
-    if (moved || end === 0n || (partition.done ?? -1n) >= end) behind.delete(partition)
+    if (moved || end === 0n || (done >= end && isInLog)) behind.delete(partition)
     if (behind.size === 0) reached.resolve()
   }
   const off = assignment.onProgress(check)

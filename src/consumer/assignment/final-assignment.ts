@@ -1,5 +1,6 @@
 import type { Client } from '../../client/client.ts'
 import { partitionsOf } from '../../client/topics.ts'
+import { OdradekError } from '../../errors.ts'
 import { describeGroup } from '../../group/index.ts'
 import { partitionKey } from '../../partitions.ts'
 import type { Group } from '../group.ts'
@@ -21,9 +22,16 @@ export async function hasFinalAssignment(parts: Membership, topics: Iterable<str
   const { processing, group, assignment, rebalance } = parts
   const others = partitionsOf(processing.cluster, topics).filter((tp) => !assignment.get(tp))
   if (!group?.member || others.length === 0) return rebalance.isStable
-  const { state, assignor, members } = await describeGroup(group.coordinator, group.id, processing.cluster.signal)
+  const described = await describeGroup(group.coordinator, group.id, processing.cluster.signal).catch(
+    (error: unknown) => {
+      // Under KIP-848 that needs the right to describe the topics of all members.
+      if (error instanceof OdradekError && error.code === 'AUTHORIZATION_FAILED') return undefined
+      throw error
+    },
+  )
   // A broker that cannot describe the group leaves nothing better to go by.
-  if (state === 'Dead') return rebalance.isStable
+  if (!described || described.state === 'Dead') return rebalance.isStable
+  const { state, assignor, members } = described
   const ours = members.find(({ memberId }) => memberId === group.member?.info.memberId)
   if (state !== 'Stable' || !rebalance.isStable || !ours?.assignment.every((tp) => assignment.get(tp))) return false
   // Between its two rounds, a cooperative group is stable with the partitions that move left out.

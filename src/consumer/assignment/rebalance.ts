@@ -89,6 +89,7 @@ export class Rebalance {
       const all = sortedPartitions(assignment.partitions)
       reporter.info(`assigned ${partitions.length} partitions, and now has ${all.length}`)
       reporter.emit('assigned', { partitions: sortedPartitions(partitions), assignment: all, assignor, generation })
+      starts.store(live())
       await this.#hook('onAssigned', () => live().filter((partition) => this.#announced.add(partition)))
       if (lifecycle.stopping) return
       const starting = live()
@@ -152,9 +153,9 @@ export class Rebalance {
   }
 
   async #commitAndRelease(partitions: Partition[], deadline?: AbortSignal): Promise<void> {
-    const { processing, commits } = this.#parts
+    const { processing, commits, starts } = this.#parts
     try {
-      await commits?.beforeRelease(partitions, deadline)
+      await commits?.beforeRelease(partitions, starts.stored(partitions), deadline)
     } catch (error) {
       // The shutdown has overtaken this revoke. It reports the failed commit, and then releases.
       if (!deadline && error instanceof OdradekError && error.code === 'CLOSED') return

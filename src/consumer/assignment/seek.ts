@@ -1,8 +1,9 @@
 import { backoffMs, sleep } from '../../async.ts'
 import type { Client } from '../../client/client.ts'
-import type { OffsetFinder, OffsetSpec } from '../../fetch/index.ts'
+import type { OffsetFinder, OffsetSpec, Position } from '../../fetch/index.ts'
 import { partitionKey, type TopicPartition, topicPartition } from '../../partitions.ts'
 import type { Processing } from '../../processing/processing.ts'
+import type { ReadyQueue } from '../delivery/ready-queue.ts'
 import type { Partition } from '../partition/partition.ts'
 import type { AnyOptions, ConsumerEvents, SeekTarget } from '../types.ts'
 import { type Assignment, notOwned } from './assignment.ts'
@@ -10,16 +11,16 @@ import { type Assignment, notOwned } from './assignment.ts'
 type Target = TopicPartition & { offset: SeekTarget }
 
 /** Waits for a partition that does not exist yet. Undefined once its position has been set in another way. */
-export async function findOffset(
+export async function findPosition(
   { cluster }: Client,
   finder: OffsetFinder,
   partition: Partition,
   spec: OffsetSpec,
-): Promise<bigint | undefined> {
+): Promise<Position | undefined> {
   const { version } = partition
   for (let attempt = 0; partition.version === version; attempt++) {
-    const offset = await finder.find(partition, attempt === 0 ? spec : 'earliest')
-    if (offset !== undefined) return partition.version === version ? offset : undefined
+    const position = await finder.findPosition(partition, attempt === 0 ? spec : 'earliest')
+    if (position) return partition.version === version ? position : undefined
     await sleep(backoffMs(attempt), cluster.signal)
     cluster.metadata.requestRefresh()
   }
@@ -31,6 +32,7 @@ export class Seeks {
   readonly #processing: Processing<ConsumerEvents>
   readonly #finder: OffsetFinder
   readonly #assignment: Assignment
+  readonly #queue: ReadyQueue
   readonly #options: AnyOptions
   /** Seeks made before there was a partition to apply them to. */
   readonly #early = new Map<string, Target>()
@@ -41,11 +43,13 @@ export class Seeks {
     processing: Processing<ConsumerEvents>,
     finder: OffsetFinder,
     assignment: Assignment,
+    queue: ReadyQueue,
     options: AnyOptions,
   ) {
     this.#processing = processing
     this.#finder = finder
     this.#assignment = assignment
+    this.#queue = queue
     this.#options = options
     for (const { offset, ...tp } of options.partitions ?? []) {
       if (offset !== undefined) this.#early.set(partitionKey(tp), { ...tp, offset })
@@ -74,11 +78,29 @@ export class Seeks {
   }
 
   #seek(partition: Partition, target: SeekTarget): void {
-    if (typeof target === 'bigint') return partition.seekTo({ offset: target, leaderEpoch: -1 })
-    partition.losePosition()
+    if (typeof target !== 'bigint') {
+      partition.losePosition()
+      const found = findPosition(this.#processing, this.#finder, partition, target)
+      return this.#lookUp(partition, found, (position) => partition.seekTo(position, true))
+    }
+    const { done, delivered } = partition.offsets
+    // Records that are handled side by side end in any order, so some before the target may be unfinished.
+    const started = this.#queue.reader?.highestStarted?.(partition)
+    if (started !== undefined && done && target > done.offset && target <= started + 1n)
+      return partition.rewindTo(target)
+    // An epoch that is too late for an offset still shows whether the log was cut before it.
+    const leaderEpoch = delivered && target <= delivered.offset ? delivered.leaderEpoch : -1
+    partition.seekTo({ offset: target, leaderEpoch }, target <= partition.highWatermark)
+    if (leaderEpoch >= 0 && target <= partition.highWatermark) return
+    this.#lookUp(partition, this.#finder.findPosition(partition, 'latest', false), (end) => {
+      if (target <= end.offset) partition.offsets.confirm({ offset: target, leaderEpoch: end.leaderEpoch })
+    })
+  }
+
+  #lookUp(partition: Partition, lookup: Promise<Position | undefined>, apply: (position: Position) => void): void {
     const { version } = partition
-    const found = findOffset(this.#processing, this.#finder, partition, target).then((offset) => {
-      if (offset !== undefined && partition.version === version) partition.seekTo({ offset, leaderEpoch: -1 })
+    const found = lookup.then((position) => {
+      if (position && partition.version === version) apply(position)
     }, this.#processing.lifecycle.fail)
     this.#lookups.set(partition, { version, found })
   }

@@ -1,17 +1,20 @@
 import { backoffMs, sleep } from '../../async.ts'
 import type { Client } from '../../client/client.ts'
-import { OdradekError } from '../../errors.ts'
-import type { OffsetFinder, OffsetSpec, Position } from '../../fetch/index.ts'
-import { describeGroup } from '../../group/index.ts'
-import { partitionKey, type TopicPartition, topicPartition } from '../../partitions.ts'
+import { OdradekError, quote } from '../../errors.ts'
+import type { OffsetFinder, Position } from '../../fetch/index.ts'
+import { decodeCheckpoint } from '../../group/checkpoint.ts'
+import type { CommittedOffset } from '../../group/index.ts'
+import { partitionKey, topicPartition } from '../../partitions.ts'
 import type { Commits } from '../commits.ts'
 import type { Group } from '../group.ts'
 import type { Partition } from '../partition/partition.ts'
-import { findOffset } from './seek.ts'
+import type { FirstSubscription } from './first-subscription.ts'
+import { findPosition } from './seek.ts'
 
 interface Parts {
   processing: Client
   finder: OffsetFinder
+  first: FirstSubscription
   group: Group | undefined
   commits: Commits | undefined
 }
@@ -19,106 +22,100 @@ interface Parts {
 /** Gives new partitions their positions: the group's commit, or else the option `from`. */
 export class StartPositions {
   readonly #parts: Parts
-  #fromOf: (topic: string) => OffsetSpec
-  /** Where `from` lay when each topic was subscribed to. A partition that is not here came later, so all of it is new. */
-  readonly #atSubscription = new Map<string, { topicId: string; offsets: Map<number, Promise<bigint | undefined>> }>()
+  readonly #storing = new WeakMap<Partition, Promise<void>>()
 
-  constructor(parts: Parts, from: OffsetSpec = 'earliest') {
+  constructor(parts: Parts) {
     this.#parts = parts
-    this.#fromOf = () => from
   }
 
-  /** Replaces `from`, before connecting. */
-  setFromByTopic(fromOf: (topic: string) => OffsetSpec): void {
-    this.#fromOf = fromOf
-  }
-
-  /** Notes where `from` lies in partitions that have just been subscribed to. Resolves when all are known. */
-  async subscribed(partitions: readonly TopicPartition[]): Promise<void> {
-    const { processing, finder } = this.#parts
-    const later = partitions.filter(({ topic }) => this.#fromOf(topic) !== 'earliest')
-    const lastStarted = this.#lastStartedByOthers(later)
-    const found = later.map((tp) => {
-      const topicId = processing.cluster.metadata.topic(tp.topic)?.id ?? ''
-      const known = this.#atSubscription.get(tp.topic) ?? { topicId, offsets: new Map() }
-      const offset = Promise.all([finder.find(tp, this.#fromOf(tp.topic)), lastStarted]).then(([at, last]) => {
-        return tp.partition > (last.get(tp.topic) ?? Infinity) ? undefined : at
-      })
-      this.#atSubscription.set(tp.topic, known)
-      known.offsets.set(tp.partition, offset)
-      return offset
+  /**
+   * Commits where `from` lies in partitions that have no commit. It comes before `onAssigned`, however long that takes:
+   * the next owner would look 'latest' or a time up anew, and pass over whatever came in between.
+   */
+  store(assigned: readonly Partition[]): void {
+    const { processing, first, group } = this.#parts
+    const partitions = group ? assigned.filter(({ topic }) => first.matters(topic)) : []
+    if (!group || partitions.length === 0) return
+    const all = group.offsets.fetch(undefined, { requireStable: false })
+    const looked = Promise.all([this.#fetch(partitions), all]).then(([own, commits]) => {
+      first.learn(commits)
+      const unstarted = partitions.filter(({ key }) => !own.has(key))
+      if (commits.length > 0) this.#warnOfHistory(unstarted, commits).catch(processing.lifecycle.fail)
+      return own
     })
-    await Promise.all(found)
+    for (const partition of partitions) {
+      const stored = looked.then((own) => (own.has(partition.key) ? undefined : this.#storeStart(partition)))
+      this.#storing.set(partition, stored.catch(processing.lifecycle.fail))
+    }
   }
 
-  /** Forgets topics that are gone or no longer read. */
-  keepOnly(topics: ReadonlySet<string>): void {
-    for (const topic of this.#atSubscription.keys()) if (!topics.has(topic)) this.#atSubscription.delete(topic)
+  /** Resolves when these partitions' starts are committed, or need not be. */
+  stored(partitions: readonly Partition[]): Promise<unknown> {
+    return Promise.all(partitions.flatMap((partition) => this.#storing.get(partition) ?? []))
   }
 
   /** Nothing is fetched before this, and `from` applies only once the broker has said that there is no commit. */
   async start(assigned: readonly Partition[]): Promise<void> {
     const partitions = assigned.filter(isUntouched)
-    const stored = (await this.#parts.group?.offsets.fetch(partitions.map(topicPartition))) ?? []
-    const commits = new Map(stored.map((commit) => [partitionKey(commit), commit]))
-    const starting: Promise<void>[] = []
-    for (const partition of partitions.filter(isUntouched)) {
-      const commit = commits.get(partition.key)
-      if (!commit) starting.push(this.#startWithoutCommit(partition))
-      else partition.startAt({ offset: commit.offset, leaderEpoch: commit.leaderEpoch }, performance.now())
-    }
-    await Promise.all(starting)
+    const commits = await this.#fetch(partitions)
+    await Promise.all(partitions.map((partition) => this.#start(partition, commits.get(partition.key))))
   }
 
-  /**
-   * The highest partition of each topic that a running group has a commit for. Those above it were added after the
-   * group subscribed, though before this member did, and its members have yet to notice them.
-   */
-  async #lastStartedByOthers(partitions: readonly TopicPartition[]): Promise<Map<string, number>> {
-    const { cluster } = this.#parts.processing
-    const { coordinator, member, offsets } = this.#parts.group ?? {}
-    const last = new Map<string, number>()
-    if (!coordinator || !member || !offsets || partitions.length === 0) return last
-    const [{ members }, stored] = await Promise.all([
-      describeGroup(coordinator, member.options.groupId, cluster.signal).catch((error: unknown) => {
-        if (error instanceof OdradekError && error.code === 'UNSUPPORTED_VERSION') return { members: [] }
-        throw error
-      }),
-      offsets.fetch(partitions),
-    ])
-    if (members.every(({ memberId }) => memberId === member.info.memberId)) return last
-    for (const { topic, partition } of stored) last.set(topic, Math.max(partition, last.get(topic) ?? 0))
-    return last
-  }
-
-  async #startWithoutCommit(partition: Partition): Promise<void> {
-    const { processing, finder, commits } = this.#parts
-    const known = this.#atSubscription.get(partition.topic)
-    const sameTopic = known?.topicId === processing.cluster.metadata.topic(partition.topic)?.id
-    const noted = sameTopic ? await known?.offsets.get(partition.partition) : undefined
-    const offset = noted ?? (await findOffset(processing, finder, partition, 'earliest'))
-    if (offset === undefined || !isUntouched(partition)) return
-    const position = { offset, leaderEpoch: -1 }
-    // The next owner would resolve 'latest' or a time anew, and pass over whatever came in between.
-    const stores = commits !== undefined && this.#fromOf(partition.topic) !== 'earliest'
-    if (stores) await this.#commitStart(partition, position, commits)
+  async #start(partition: Partition, commit: CommittedOffset | undefined): Promise<void> {
+    await this.#storing.get(partition)
     if (!isUntouched(partition)) return
-    // Nobody needs to be told that the beginning is where to start, so it is never committed for its own sake.
-    partition.startAt(position, stores ? performance.now() : Infinity)
+    if (commit) {
+      const { offset, leaderEpoch, metadata } = commit
+      const { done } = decodeCheckpoint(offset, metadata) ?? {}
+      return partition.startAt({ offset, leaderEpoch }, done?.topicId === partition.cursor.topicId ? done.ranges : [])
+    }
+    // The beginning is where anyone would start, so it is never committed for its own sake.
+    const position = partition.offsets.stored ?? (await this.#from(partition))
+    if (position && isUntouched(partition)) partition.startAt(position, [], partition.offsets.stored !== undefined)
   }
 
-  async #commitStart(partition: Partition, position: Position, commits: Commits): Promise<void> {
-    for (let attempt = 0; isUntouched(partition); attempt++) {
+  async #fetch(partitions: readonly Partition[]): Promise<Map<string, CommittedOffset>> {
+    const stored = (await this.#parts.group?.offsets.fetch(partitions.map(topicPartition))) ?? []
+    return new Map(stored.map((commit) => [partitionKey(commit), commit]))
+  }
+
+  async #from(partition: Partition): Promise<Position | undefined> {
+    const { processing, finder, first } = this.#parts
+    return (await first.startOf(partition)) ?? findPosition(processing, finder, partition, 'earliest')
+  }
+
+  async #storeStart(partition: Partition): Promise<void> {
+    const { processing, group, commits } = this.#parts
+    const position = await this.#from(partition)
+    for (let attempt = 0; position && partition.version === 0; attempt++) {
       try {
-        await commits.commitStart(partition, position)
-        return
+        return void (await commits?.commitStart(partition, position))
       } catch (error) {
-        if (!isUntouched(partition)) return
-        if (!this.#parts.group?.member || !(error instanceof OdradekError) || error.code !== 'COMMIT_FAILED')
-          throw error
-        await sleep(backoffMs(attempt), this.#parts.processing.cluster.signal)
+        if (partition.version !== 0 || !group || !(error instanceof OdradekError)) return
+        if (!commits?.mayPass(error)) throw error
+        await sleep(backoffMs(attempt), processing.cluster.signal)
       }
     }
+  }
+
+  /** A group that has run before has not chosen to pass these records, as a new one has. */
+  async #warnOfHistory(unstarted: readonly Partition[], commits: readonly CommittedOffset[]): Promise<void> {
+    const { processing, finder, first } = this.#parts
+    const known = new Set(
+      commits.flatMap(({ topic, offset, metadata }) => (decodeCheckpoint(offset, metadata) ? topic : [])),
+    )
+    const passed = await Promise.all(
+      unstarted.map(async (partition) => {
+        if (known.has(partition.topic)) return []
+        const [start, earliest] = await Promise.all([first.startOf(partition), finder.find(partition, 'earliest')])
+        return start && start.offset > (earliest ?? start.offset) ? quote(partition.key) : []
+      }),
+    )
+    const keys = passed.flat()
+    if (keys.length === 0) return
+    const which = keys.length > 3 ? `${keys.slice(0, 3).join(', ')} and ${keys.length - 3} more` : keys.join(', ')
+    const message = `The group has no commit for ${which}, so "from" applies there, and earlier records are not read`
+    processing.reporter.warn(new OdradekError('STARTS_AT_LATEST', message))
   }
 }
 

@@ -7,14 +7,14 @@ import type { Topics } from '../../processing/types.ts'
 import type { AnyOptions } from '../types.ts'
 import { DirectAssignment } from './direct.ts'
 import type { Membership } from './final-assignment.ts'
-import type { StartPositions } from './start-positions.ts'
+import type { FirstSubscription } from './first-subscription.ts'
 import type { Until } from './until.ts'
 
 const CONNECT_TIMEOUT_MS = 10_000
 
 interface Parts extends Membership {
   processing: Processing
-  starts: StartPositions
+  first: FirstSubscription
   until: Until | undefined
 }
 
@@ -35,7 +35,7 @@ export class Subscriber {
     this.#direct = group?.member ? undefined : new DirectAssignment(processing, assignment, rebalance)
     this.#manual = partitions?.map(topicPartition)
     this.#connectTimeoutMs = connectTimeoutMs
-    processing.subscription.onChange((first) => this.#changed(first))
+    processing.subscription.onChange((isNew) => this.#changed(isNew))
   }
 
   /** Once this resolves, `from: 'latest'` and `until: 'end'` are fixed, and without a group the partitions are assigned. */
@@ -57,17 +57,17 @@ export class Subscriber {
     subscription.replace(topics)
   }
 
-  #changed(first: boolean): void {
-    const { processing, starts, until } = this.#parts
+  #changed(isNew: boolean): void {
+    const { processing, first, until } = this.#parts
     const { topics, missing } = processing.subscription
     const known = this.#topics
     this.#topics = new Set(topics)
     const absent = new Set(missing)
-    starts.keepOnly(new Set(topics.filter((name) => !absent.has(name))))
-    if (first) {
+    first.keepOnly(new Set(topics.filter((name) => !absent.has(name))))
+    if (isNew) {
       const existing = this.#manual?.filter((tp) => this.#exists(tp)) ?? partitionsOf(processing.cluster, topics)
       this.#endsTaken ??= until?.takeEnds(existing)
-      const noted = starts.subscribed(existing.filter(({ topic }) => !known.has(topic)))
+      const noted = first.subscribed(existing.filter(({ topic }) => !known.has(topic)))
       this.#lookedUp = Promise.all([noted, this.#endsTaken?.then(() => this.#apply())]).catch(processing.lifecycle.fail)
     }
     // A bounded read keeps to the topics that it began with.

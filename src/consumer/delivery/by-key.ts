@@ -1,16 +1,21 @@
+import type { Budget } from '../../fetch/index.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
 import type { Job, Scheduler } from './jobs.ts'
 import type { ReadyQueue } from './ready-queue.ts'
 
-/** How far a partition may be worked past its first record that is not done. All of that is repeated after a crash. */
-const MIN_WINDOW_RECORDS = 10_000
-const WINDOW_RECORDS_PER_HANDLER = 8
+/** A checkpoint can list any of this many offsets past the commit, or any number of them with this many holes. */
+const MIN_WINDOW_OFFSETS = 10_000
+const MAX_HOLES = 300
+const WINDOW_OFFSETS_PER_HANDLER = 8
+/** Other clients cannot read a done list, so a revoke first goes on for this long to close its holes. */
+const DRAIN_MS = 1000
 
 interface KeyJob extends Job {
   readonly keys: Keys
   readonly key: string | undefined
   /** Its place among the partition's jobs. */
   readonly sequence: number
+  readonly offset: number
   /** The next record with the same key. */
   next: KeyJob | undefined
 }
@@ -19,30 +24,50 @@ interface Keys {
   /** The last job of each key that has one unfinished. */
   readonly tails: Map<string, KeyJob>
   admitted: number
+  /** The sequence of the latest record that was started. */
   highestStarted: number
+  /** The highest offset that was ever started, whatever seeks have followed. */
+  furthest: number
 }
 
 /** Works on many records of a partition at once. Records with the same key wait for each other, unless `ordered` is off. */
 export class ByKey implements Scheduler<KeyJob> {
   readonly #queue: ReadyQueue
   readonly #ordered: boolean
-  readonly #windowRecords: number
-  readonly #windowBytes: number
+  readonly #windowOffsets: number
+  readonly #budget: Budget
+  readonly #assignment: { readonly size: number }
   readonly #keys = new WeakMap<Partition, Keys>()
   /** The lease whose records are being admitted, one whenever a handler is free. */
   #admitting: PartitionLease | undefined
   /** Jobs that were next for their keys when their partition was paused. */
   readonly #paused = new Map<Partition, KeyJob[]>()
 
-  constructor(queue: ReadyQueue, ordered: boolean, concurrency: number, maxBufferedBytes: number) {
+  constructor(
+    queue: ReadyQueue,
+    ordered: boolean,
+    concurrency: number,
+    budget: Budget,
+    assignment: { readonly size: number },
+  ) {
     this.#queue = queue
     this.#ordered = ordered
-    this.#windowRecords = Math.max(MIN_WINDOW_RECORDS, concurrency * WINDOW_RECORDS_PER_HANDLER)
-    this.#windowBytes = maxBufferedBytes / 2
+    this.#windowOffsets = Math.max(MIN_WINDOW_OFFSETS, concurrency * WINDOW_OFFSETS_PER_HANDLER)
+    this.#budget = budget
+    this.#assignment = assignment
   }
 
+  /** Partitions that wait for slow records may fill half of the budget. Each of the others still has its part of the rest. */
   accepts({ offsets }: Partition): boolean {
-    return offsets.openRecords < this.#windowRecords && offsets.openBytes < this.#windowBytes
+    const { decodedBytes, maxBytes } = this.#budget
+    if (decodedBytes >= maxBytes / 2 && offsets.openBytes >= maxBytes / 4 / this.#assignment.size) return false
+    const span = Number((offsets.delivered?.offset ?? 0n) - (offsets.done?.offset ?? 0n))
+    return span < this.#windowOffsets || offsets.unfinished < MAX_HOLES
+  }
+
+  highestStarted(partition: Partition): bigint | undefined {
+    const offset = this.#keys.get(partition)?.furthest
+    return offset === undefined || offset < 0 ? undefined : BigInt(offset)
   }
 
   /** A revoke must not wait for a free handler. */
@@ -69,11 +94,7 @@ export class ByKey implements Scheduler<KeyJob> {
 
   /** Its key stays blocked, so the successors of a failed record never start. */
   drop(job: KeyJob): void {
-    this.#end(job, job.lease.voided ? this.#successor(job) : undefined)
-  }
-
-  mustFinish({ sequence, keys }: KeyJob): boolean {
-    return sequence < keys.highestStarted
+    this.#end(job, job.lease.isVoid(job.index) ? this.#successor(job) : undefined)
   }
 
   #end({ lease: { partition } }: KeyJob, next: KeyJob | undefined): void {
@@ -82,21 +103,24 @@ export class ByKey implements Scheduler<KeyJob> {
   }
 
   #started(job: KeyJob): KeyJob {
-    if (job.sequence > job.keys.highestStarted) job.keys.highestStarted = job.sequence
+    const { keys, sequence, offset } = job
+    if (sequence > keys.highestStarted) keys.highestStarted = sequence
+    if (offset > keys.furthest) keys.furthest = offset
     this.#queue.counts.records++
     return job
   }
 
-  /** Before a revoke ends, all that lies below a record already started is finished, so that one commit covers the lot. */
   #mayStart(job: KeyJob): boolean {
     const { partition } = job.lease
     if (partition.flowing && this.#queue.open) return true
-    return !partition.paused && !partition.context.signal.aborted && this.mustFinish(job)
+    const { keys, sequence } = job
+    if (partition.phase !== 'leaving' || partition.paused || partition.context.signal.aborted) return false
+    return sequence < keys.highestStarted && performance.now() < partition.leavingSince + DRAIN_MS
   }
 
   #successor(job: KeyJob): KeyJob | undefined {
     let { next } = job
-    while (next?.lease.voided) next = next.next
+    while (next?.lease.isVoid(next.index)) next = next.next
     if (!next && job.key !== undefined) job.keys.tails.delete(job.key)
     return next
   }
@@ -106,7 +130,7 @@ export class ByKey implements Scheduler<KeyJob> {
       if (partition.phase === 'released') jobs.length = 0
       while (jobs.length > 0 && partition.flowing && this.#queue.open) {
         const paused = jobs.pop() as KeyJob
-        const job = paused.lease.voided ? this.#successor(paused) : paused
+        const job = paused.lease.isVoid(paused.index) ? this.#successor(paused) : paused
         if (job) return job
       }
       if (jobs.length === 0) this.#paused.delete(partition)
@@ -121,7 +145,7 @@ export class ByKey implements Scheduler<KeyJob> {
       const lease = this.#admitting
       const { partition } = lease
       let keys = this.#keys.get(partition)
-      if (!keys) this.#keys.set(partition, (keys = { tails: new Map(), admitted: 0, highestStarted: -1 }))
+      if (!keys) this.#keys.set(partition, (keys = { tails: new Map(), admitted: 0, highestStarted: -1, furthest: -1 }))
       while (lease.next() !== undefined) {
         const index = lease.taken - 1
         const key = this.#ordered ? lease.slice.raw(index)?.key?.toString('latin1') : undefined
@@ -134,6 +158,7 @@ export class ByKey implements Scheduler<KeyJob> {
           keys,
           key,
           sequence: keys.admitted++,
+          offset: lease.slice.offsetNumberAt(index),
           next: undefined,
         }
         if (key === undefined) return job

@@ -52,8 +52,4 @@ export class ByPartition implements Scheduler<PartitionJob> {
   drop({ lease }: PartitionJob): undefined {
     lease.release()
   }
-
-  mustFinish(): boolean {
-    return false
-  }
 }

@@ -41,6 +41,10 @@ export class HandlerJobs implements JobSource<Job> {
     this.#scheduler.wake?.()
   }
 
+  highestStarted(partition: Partition): bigint | undefined {
+    return this.#scheduler.highestStarted?.(partition)
+  }
+
   take(): Job | undefined {
     return this.#scheduler.take()
   }
@@ -73,7 +77,7 @@ export class HandlerJobs implements JobSource<Job> {
     const { retry } = this.#plan
     const { lease } = job
     const { signal, attempt } = job.context
-    if (lease.voided || signal.aborted) return 'drop'
+    if (lease.isVoid(job.index) || signal.aborted) return 'drop'
     if (attempt < retry.attempts) {
       const ms = backoffMs(attempt - 1, retry.backoffMs, retry.maxBackoffMs)
       if (!(await worker.backOff(ms, () => this.#wanted(job)))) return 'drop'
@@ -103,9 +107,9 @@ export class HandlerJobs implements JobSource<Job> {
 
   /** False if the job should be left for the partition's next owner, or a seek has voided it. */
   #wanted(job: Job): boolean {
-    const { partition, voided } = job.lease
-    if (voided || partition.context.signal.aborted) return false
-    return (partition.phase === 'owned' && !this.#processing.lifecycle.stopping) || this.#scheduler.mustFinish(job)
+    const { partition } = job.lease
+    if (job.lease.isVoid(job.index) || partition.context.signal.aborted) return false
+    return partition.phase === 'owned' && !this.#processing.lifecycle.stopping
   }
 }
 

@@ -1,4 +1,5 @@
 import type { Processing } from '../../processing/processing.ts'
+import { refuseStream } from '../../processing/streams.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import type { PartitionLease } from '../partition/partition.ts'
 import type { Batch } from '../types.ts'
@@ -8,9 +9,17 @@ import { PARTITION_TURN_MS, type ReadyQueue } from './ready-queue.ts'
 
 /** Written by hand: an async generator costs several promises per item. */
 abstract class LoopIterator<T> extends Loop implements AsyncIterableIterator<T> {
-  #ended = false;
+  readonly #autoCommits: boolean
+  #ended = false
+
+  constructor(processing: Processing, queue: ReadyQueue, autoCommits: boolean) {
+    super(processing, queue)
+    this.#autoCommits = autoCommits
+  }
 
   [Symbol.asyncIterator](): this {
+    if (this.#autoCommits)
+      refuseStream('Use consumer.pipeTo(sink), or set "autoCommit" to false and commit what the sink has written')
     return this
   }
 
@@ -37,8 +46,8 @@ abstract class LoopIterator<T> extends Loop implements AsyncIterableIterator<T> 
 export class BatchIterator extends LoopIterator<Batch<unknown, unknown>> {
   readonly #fill: FillPlan
 
-  constructor(processing: Processing, queue: ReadyQueue, fill: FillPlan) {
-    super(processing, queue)
+  constructor(processing: Processing, queue: ReadyQueue, autoCommits: boolean, fill: FillPlan) {
+    super(processing, queue, autoCommits)
     this.#fill = fill
   }
 

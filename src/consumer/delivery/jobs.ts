@@ -20,6 +20,6 @@ export interface Scheduler<J extends Job = Job> {
   done(job: J): J | undefined
   /** Ends the job without marking it done. */
   drop(job: J): void
-  /** Whether giving the job up would make finished records be read again. */
-  mustFinish(job: J): boolean
+  /** The highest offset that a handler was given, if records of a partition are handled side by side. */
+  highestStarted?(partition: Partition): bigint | undefined
 }

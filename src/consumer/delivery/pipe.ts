@@ -1,5 +1,6 @@
-import type { Writable } from 'node:stream'
+import { Transform, Writable } from 'node:stream'
 import { finished } from 'node:stream/promises'
+import { WritableStream } from 'node:stream/web'
 import { invalidOption, messageOf, OdradekError } from '../../errors.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import { ByKey } from './by-key.ts'
@@ -8,9 +9,18 @@ import { type RunParts, startWorkers } from './run.ts'
 import { retryPlan } from './run-options.ts'
 
 /** Writes records in order, with as many writes open as the stream buffers. A record is done when its write calls back. */
-export async function pipe({ processing, fetcher, queue }: RunParts, writable: Writable): Promise<void> {
+export async function pipe(
+  { processing, fetcher, queue, assignment }: RunParts,
+  sink: Writable | WritableStream<never>,
+  autoCommits: boolean,
+): Promise<void> {
+  if (autoCommits && passesOn(sink)) {
+    const cure = 'Pipe to the last stream, and transform in its write() or in a deserializer'
+    throw invalidOption('writable', `passes records on, so those that were never written would count as done. ${cure}`)
+  }
+  const writable = sink instanceof WritableStream ? Writable.fromWeb(sink, { objectMode: true }) : sink
   if (typeof writable?.write !== 'function' || !writable.writableObjectMode) {
-    throw invalidOption('writable', 'must be a Node stream in object mode, as it is given records')
+    throw invalidOption('writable', 'must be a WritableStream, or a Node stream in object mode, as it is given records')
   }
   const { lifecycle } = processing
   const concurrency = Math.max(1, writable.writableHighWaterMark)
@@ -25,7 +35,7 @@ export async function pipe({ processing, fetcher, queue }: RunParts, writable: W
       })
     })
   }
-  const scheduler = new ByKey(queue, false, concurrency, fetcher.budget.maxBytes)
+  const scheduler = new ByKey(queue, false, concurrency, fetcher.budget, assignment)
   // A broken stream refuses every record, so skipping or dead-lettering would throw the whole topic away.
   const plan = { handler: write, batches: false, scheduler, retry: retryPlan({ attempts: 1 }), mayGiveUp: false }
   startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
@@ -44,4 +54,10 @@ export async function pipe({ processing, fetcher, queue }: RunParts, writable: W
   // After the deadline of close(), the stream is still busy with a write that may never end.
   if (openWrites.size > 0) writable.destroy()
   else await (writable.end(), ended)
+}
+
+/** A transform, a composed stream, or the writable side of a `TransformStream`, which Node makes with a class of its own. */
+function passesOn(sink: unknown): boolean {
+  if (sink instanceof WritableStream) return Object.hasOwn(sink, 'constructor')
+  return sink instanceof Transform || (sink as object | undefined)?.constructor?.name === 'Duplexify'
 }

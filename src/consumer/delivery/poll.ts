@@ -4,9 +4,13 @@ import { Loop } from './loop.ts'
 
 export class Poller extends Loop {
   #ended = false
+  #polls = 0
 
-  /** Between polls, the application may change to another way of reading. */
-  get replaceable(): boolean {
+  get polls(): number {
+    return this.#polls
+  }
+
+  get betweenPolls(): boolean {
     return !this.asking
   }
 
@@ -19,6 +23,7 @@ export class Poller extends Loop {
     const { lifecycle } = this.processing
     // Otherwise a loop that misses the end would spin.
     if (this.#ended) throw lifecycle.whyClosed
+    this.#polls++
     try {
       const records = await this.ask((late) => {
         const leases = this.queue.takeAny(fill, late)

@@ -14,10 +14,13 @@ export const PARTITION_TURN_MS = 100
 export interface Reader {
   /** Whether its records go to a loop body, which hooks must not overlap, and are done in order. */
   readonly isLoop: boolean
-  /** Whether another reader may take its place. */
-  readonly replaceable?: boolean
+  /** It is between polls, so another reader may take its place. */
+  readonly betweenPolls?: boolean
+  readonly polls?: number
   /** Whether it could take more records of this partition now. */
   accepts(partition: Partition): boolean
+  /** The highest offset that it has handed out, if it works on records of a partition side by side. */
+  highestStarted?(partition: Partition): bigint | undefined
   /** There may be something to take, or a reason to stop. Always called from a microtask of its own. */
   wake(): void
   /** When the oldest record that the application is still working on was handed out, or Infinity. */
@@ -33,13 +36,16 @@ export class ReadyQueue {
   readonly #member: Member | undefined
   readonly #badRecords: BadRecords
   /** Partitions that may have something, in the order of their turn. */
-  readonly #ready = new Set<Partition>()
+  #ready = new Set<Partition>()
   /** Partitions with holders, released ones included, and whoever waits for each to be free. */
   readonly #held = new Map<Partition, Deferred<void> | undefined>()
   /** When a filling batch got its first record. The queue itself is the key for a fill across partitions. */
   readonly #fillingSince = new Map<Partition | ReadyQueue, number>()
+  /** When each partition began to keep its turn. */
+  readonly #turnSince = new WeakMap<Partition, number>()
   readonly #alarm = new Alarm(() => this.flush())
   #reader: Reader | undefined
+  #lastLeased: Partition | undefined
   #hooks = 0
   #wakeQueued = false
 
@@ -78,7 +84,7 @@ export class ReadyQueue {
   /** Makes `reader` the one reader and connects, or throws. */
   attach(reader: Reader): void {
     const { lifecycle, subscription } = this.#processing
-    if (this.#reader && !(this.#reader.replaceable && this.#held.size === 0)) throw overlappingRead(lifecycle)
+    if (this.#reader && !(this.#reader.betweenPolls && this.#held.size === 0)) throw overlappingRead(lifecycle)
     this.#reader = reader
     // The read ends with the same error.
     lifecycle.connect().catch(() => {})
@@ -104,7 +110,7 @@ export class ReadyQueue {
     if (partition.flowing) this.#ready.add(partition)
     if (partition.held) return
     this.#held.get(partition)?.resolve()
-    this.#held.delete(partition)
+    if (this.#held.delete(partition)) this.#boundLeftovers(partition)
   }
 
   /** The reader is never entered from inside the call that changed something, but it looks up before its next record. */
@@ -153,8 +159,8 @@ export class ReadyQueue {
       const count = this.#prepare(partition, fill, 0)
       this.#ready.delete(partition)
       if (count === 0) continue
-      const { cutShort, head } = partition.buffer
-      if (count < fill.minRecords && !cutShort && this.#mayWait(partition, fill)) continue
+      const { head } = partition.buffer
+      if (count < fill.minRecords && !isCutShort(partition, count) && this.#mayWait(partition, fill)) continue
       this.#fillingSince.delete(partition)
       return this.#lease(partition, Math.min(count, fill.maxRecords, (fill === NEXT_SLICE && head?.size) || count))
     }
@@ -178,7 +184,7 @@ export class ReadyQueue {
       counts.set(partition, count)
       total += count
       bytes += partition.buffer.bytes
-      cutShort ||= fill.minRecords > 1 && partition.buffer.cutShort
+      cutShort ||= fill.minRecords > 1 && isCutShort(partition, count)
       if (total >= fill.wantRecords || (total >= fill.minRecords && bytes >= fill.wantBytes)) break
     }
     if (total === 0) this.#fillingSince.delete(this)
@@ -211,9 +217,13 @@ export class ReadyQueue {
     const { budget } = this.#fetcher
     const { lifecycle } = this.#processing
     // Past the minimum, gathering must leave room for fetching. Below it, only the budget stops it.
-    buffer.fill(fill.minRecords - gathered, buffer.bytes + budget.maxBytes - budget.decodedBytes)
-    const count = buffer.fill(fill.wantRecords - gathered, fill.wantBytes)
-    partition.passEmpty()
+    let count: number | undefined
+    while (count === undefined) {
+      buffer.fill(fill.minRecords - gathered, buffer.bytes + budget.maxBytes - budget.decodedBytes)
+      const decoded = buffer.fill(fill.wantRecords - gathered, fill.wantBytes)
+      partition.passEmpty()
+      count = partition.passDoneEarlier(decoded)
+    }
     if (!partition.flowing || count > 0) return partition.flowing ? count : 0
     if (buffer.head?.failure) this.#badRecords.giveUp(partition, buffer.head).catch(lifecycle.fail)
     else if (!buffer.head && cursor.error && !cursor.hasChunks && !partition.held) lifecycle.fail(cursor.error)
@@ -223,7 +233,24 @@ export class ReadyQueue {
   #lease(partition: Partition, count: number): PartitionLease {
     this.#ready.delete(partition)
     this.#fetcher.setWaiting(false)
+    if (partition !== this.#lastLeased) this.#turnSince.set(partition, this.#processing.pacer.now)
+    this.#lastLeased = partition
     return partition.lease(count)
+  }
+
+  /**
+   * A reader that takes a little of each of many partitions would leave a decoded slice behind in all of them. So once
+   * such leftovers are a burden, a partition keeps its turn for a while, and then what is left of it is fetched again.
+   */
+  #boundLeftovers(partition: Partition): void {
+    const { decodedBytes, maxBytes } = this.#fetcher.budget
+    const since = this.#turnSince.get(partition) ?? -Infinity
+    if (decodedBytes <= maxBytes / 4 || partition.buffer.records === 0 || this.#fillingSince.size > 0) return
+    let others = -partition.buffer.bytes
+    for (const { buffer } of this.#ready) others += buffer.bytes
+    if (others <= maxBytes / 4 || !partition.flowing) return
+    if (performance.now() - since < PARTITION_TURN_MS) this.#ready = new Set([partition, ...this.#ready])
+    else partition.refetch()
   }
 
   #mayWait(filling: Partition | ReadyQueue, fill: FillPlan): boolean {
@@ -236,4 +263,9 @@ export class ReadyQueue {
     this.#alarm.by(since + fill.maxWaitMs)
     return true
   }
+}
+
+/** Waiting will not bring more than `count` records soon. */
+function isCutShort({ buffer, offsets }: Partition, count: number): boolean {
+  return buffer.cutShort || (count > 0 && buffer.head !== undefined && offsets.doneEarlier(buffer.head) !== undefined)
 }

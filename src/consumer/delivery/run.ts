@@ -14,7 +14,7 @@ export interface RunParts {
   processing: Processing
   fetcher: Fetcher
   queue: ReadyQueue
-  assignment: { keepRaw(): void }
+  assignment: { readonly size: number; keepRaw(): void }
 }
 
 export async function run(parts: RunParts, options: RunOptions<unknown, unknown>): Promise<void> {
@@ -25,7 +25,7 @@ export async function run(parts: RunParts, options: RunOptions<unknown, unknown>
   const scheduler =
     ordering === 'partition'
       ? new ByPartition(queue, processing.pacer, eachBatch && planFill(options, maxBytes))
-      : new ByKey(queue, ordering === 'key', concurrency, maxBytes)
+      : new ByKey(queue, ordering === 'key', concurrency, fetcher.budget, assignment)
   const handler = (eachBatch ?? eachRecord) as RunPlan['handler']
   const plan = { handler, batches: !eachRecord, scheduler, retry: retryPlan(options.retry), mayGiveUp: true }
   startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
@@ -37,6 +37,7 @@ interface PartitionJobs<J> extends JobSource<J> {
   /** Whether it could take more records of this partition now. */
   accepts(partition: Partition): boolean
   wake?(): void
+  highestStarted?(partition: Partition): bigint | undefined
 }
 
 /** Makes the worker loop the consumer's reader. */
@@ -50,6 +51,7 @@ export function startWorkers<J>(
   queue.attach({
     isLoop: false,
     accepts: (partition) => jobs.accepts(partition),
+    highestStarted: (partition) => jobs.highestStarted?.(partition),
     busySince: () => workers.busySince(),
     wake() {
       jobs.wake?.()

@@ -7,14 +7,14 @@
 //  1. Each lease starts where the one before it ends, and only the last has records that were not handed out.
 //  2. Only a record that was handed out can be done. So done <= delivered.
 //  3. `done` is just before the first record that is not done, and no commit that Odradek chooses passes it.
-//  4. A seek or a release voids every open lease and raises `version`. Nothing of an older version moves an offset.
+//  4. The done list holds only records that are done. It is all that remembers them once their lease has closed.
+//  5. A seek or a release voids what it goes back over and raises `version`. Nothing that is void moves an offset.
 import { assert } from '../../errors.ts'
 import type { Position } from '../../fetch/index.ts'
+import type { DoneRange } from '../../group/checkpoint.ts'
 import type { AnyRecord } from '../../processing/types.ts'
-import type { Slice } from './slice.ts'
-
-/** Brokers drop a commit after days without a member or a new commit, which would send an idle partition back to `from`. */
-const RECOMMIT_MS = 3_600_000
+import { DoneList } from './done-list.ts'
+import { Slice } from './slice.ts'
 
 /** Consecutive records of one partition, in a reader's hands. The only way to mark any done. */
 export interface Lease<Partition> {
@@ -26,6 +26,8 @@ export interface Lease<Partition> {
   readonly doneCount: number
   /** A seek, or the release of the partition, has voided it. */
   readonly voided: boolean
+  /** Whether this record is void. A seek to it voids only the end of a lease. */
+  isVoid(index: number): boolean
   /** Hands out one record. Undefined at the end, or after a pause, seek or revoke. */
   next(): AnyRecord | undefined
   /** Hands out all the records. */
@@ -51,6 +53,13 @@ export interface Lessor {
 export interface Commit {
   readonly position: Position
   readonly version: number
+  /** The records past it that are done. */
+  readonly done: readonly DoneRange[]
+}
+
+interface LeaseChanges<Open> {
+  shrunk(records: number, bytes: number): void
+  completed(lease: Open): void
 }
 
 class OpenLease<Partition extends Lessor> implements Lease<Partition> {
@@ -59,17 +68,18 @@ class OpenLease<Partition extends Lessor> implements Lease<Partition> {
   taken = 0
   doneCount = 0
   voided = false
-  /** The done position has moved past it. */
+  /** All its records are done, and no longer held. */
   closed = false
   /** Records that were done out of turn. */
   early: Uint8Array | undefined
-  readonly #shrunk: (rest: Slice) => void
+  earlyCount = 0
+  readonly #changes: LeaseChanges<OpenLease<Partition>>
   #released = false
 
-  constructor(partition: Partition, slice: Slice, shrunk: (rest: Slice) => void) {
+  constructor(partition: Partition, slice: Slice, changes: LeaseChanges<OpenLease<Partition>>) {
     this.partition = partition
     this.slice = slice
-    this.#shrunk = shrunk
+    this.#changes = changes
   }
 
   next(): AnyRecord | undefined {
@@ -77,33 +87,57 @@ class OpenLease<Partition extends Lessor> implements Lease<Partition> {
     return this.slice.record(this.taken++)
   }
 
+  isVoid(index: number): boolean {
+    return this.voided || index >= this.slice.size
+  }
+
   takeAll(): void {
     this.taken = this.slice.size
   }
 
   done(index: number): void {
-    assert(index >= 0 && index < this.taken, 'a record is done that was not handed out')
-    if (index > this.doneCount) (this.early ??= new Uint8Array(this.slice.size))[index] = 1
-    if (index !== this.doneCount) return
-    do this.doneCount++
-    while (this.early?.[this.doneCount] === 1)
-    if (this.doneCount === this.slice.size) this.partition.advance()
+    if (this.isVoid(index) || this.isDone(index)) return
+    assert(index < this.taken, 'a record is done that was not handed out')
+    if (index > this.doneCount) {
+      this.early ??= new Uint8Array(this.slice.size)
+      this.early[index] = 1
+      this.earlyCount++
+      return
+    }
+    for (this.doneCount++; this.early?.[this.doneCount] === 1; this.doneCount++) this.earlyCount--
+    if (this.doneCount < this.slice.size) return
+    this.#changes.completed(this)
+    this.partition.advance()
+  }
+
+  isDone(index: number): boolean {
+    return index < this.doneCount || this.early?.[index] === 1
+  }
+
+  /** Keeps the first records, as many as `slice` has. */
+  shrink(slice: Slice): void {
+    this.#changes.shrunk(this.slice.size - slice.size, this.slice.bytes - slice.bytes)
+    this.slice = slice
+    this.taken = Math.min(this.taken, slice.size)
+    this.doneCount = Math.min(this.doneCount, slice.size)
+    this.earlyCount =
+      this.early
+        ?.fill(0, slice.size)
+        .subarray(this.doneCount)
+        .reduce((sum, bit) => sum + bit, 0) ?? 0
   }
 
   doneThrough(count: number): void {
+    if (this.closed) return
     assert(count <= this.taken, 'a record is done that was not handed out')
-    if (!this.closed) this.doneCount = count
+    this.doneCount = count
   }
 
   release(keep = this.taken): void {
     assert(!this.#released && keep >= this.doneCount && keep <= this.taken, 'a lease is released wrongly')
     this.#released = true
     const rest = keep < this.slice.size && !this.voided ? this.slice.part(keep) : undefined
-    if (rest) {
-      this.slice = this.slice.part(0, keep)
-      this.taken = keep
-      this.#shrunk(rest)
-    }
+    if (rest) this.shrink(this.slice.part(0, keep))
     this.partition.released(rest)
   }
 }
@@ -123,9 +157,18 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   /** Just after the last record that is done. From there to `#base` the log holds nothing for the application. */
   #lastRecordEnd = 0n
   /** The last done position known to be stored, or the start if that needs no commit. */
-  #committed: { offset: bigint; version: number; storedAt: number } | undefined
+  #committed: { offset: bigint; version: number; done: string } | undefined
   /** Also counts raw positions. */
-  #stored: bigint | undefined
+  #stored: Position | undefined
+  /** When this member last wrote the commit. */
+  #storedAt = -Infinity
+  #doneList = new DoneList()
+  /** The application has sought an offset that the log is not known to reach. */
+  #unconfirmed = false
+  readonly #changes: LeaseChanges<OpenLease<Partition>> = {
+    shrunk: (size, bytes) => this.#count({ size, bytes }, -1),
+    completed: (lease) => this.#closeEarly(lease),
+  }
 
   /** `free` is told of the bytes of records that are no longer held. */
   constructor(partition: Partition, free: (bytes: number) => void) {
@@ -155,11 +198,15 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   }
 
   /** The group's offset as this member last read or wrote it. */
-  get stored(): bigint | undefined {
+  get stored(): Position | undefined {
     return this.#stored
   }
 
-  /** How much lies between the first lease that is not done and the end of the last. */
+  get storedAt(): number {
+    return this.#storedAt
+  }
+
+  /** What the leases that are not wholly done hold. */
   get openRecords(): number {
     return this.#openRecords
   }
@@ -168,33 +215,86 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     return this.#openBytes
   }
 
+  /** How many leased records are not done. Each can make the done list one range longer. */
+  get unfinished(): number {
+    return this.#open.reduce((sum, { slice, doneCount, earlyCount }) => sum + slice.size - doneCount - earlyCount, 0)
+  }
+
   /** Voids all that was handed out. With no position, nothing can be leased or committed until there is one. */
-  restart(position: Position | undefined): void {
+  restart(position: Position | undefined, doneEarlier: readonly DoneRange[] = []): void {
     const bytes = this.#openBytes
     this.#version++
     for (const lease of this.#open) lease.voided = true
     this.#open = []
     this.#openRecords = this.#openBytes = 0
     this.#base = position
+    this.#doneList = new DoneList(doneEarlier)
+    this.#unconfirmed = false
     this.#firstOffset = this.#lastRecordEnd = position?.offset ?? 0n
     this.#free(bytes)
   }
 
+  /** Keeps the position from being committed until `confirm`, or until the log gives something there. */
+  doubt(): void {
+    this.#unconfirmed = true
+  }
+
+  /** The log reaches this position. If that is where the leases start, they now know its leader epoch too. */
+  confirm(position: Position): void {
+    if (this.#base?.offset !== position.offset) return
+    this.#unconfirmed = false
+    if (this.#base.leaderEpoch < 0) this.#base = position
+  }
+
+  /** Voids only the records from `offset` on, which must lie past `done`. Gives where the next lease must start. */
+  rewindTo(offset: bigint): Position {
+    assert(offset > (this.done?.offset ?? offset), 'a seek would leave done records behind it')
+    const bytes = this.#openBytes
+    this.#version++
+    this.#doneList.keep(0n, offset)
+    for (let lease = this.#open.at(-1); lease && lease.slice.end.offset > offset; lease = this.#open.at(-1)) {
+      const { slice } = lease
+      if (slice.start.offset < offset) {
+        const end = { offset, leaderEpoch: slice.end.leaderEpoch }
+        const keep = Math.min(lease.taken, slice.countThrough(offset - 1n))
+        if (slice.size === 0) lease.shrink(Slice.of([], slice.start, end, 0))
+        else if (keep < slice.size) lease.shrink(slice.part(0, keep))
+        break
+      }
+      lease.voided = true
+      this.#open.pop()
+      this.#count(slice, -1)
+    }
+    this.#free(bytes - this.#openBytes)
+    return this.#open.at(-1)?.slice.end ?? (this.#base as Position)
+  }
+
+  /** Undefined unless an earlier owner has done records from here on. Else as `DoneList.leading`. */
+  doneEarlier(slice: Slice): { done: boolean; count: number } | undefined {
+    return this.#doneList.reaches(slice.start.offset) ? this.#doneList.leading(slice) : undefined
+  }
+
   lease(slice: Slice): Lease<Partition> {
+    return this.#lease(slice)
+  }
+
+  #lease(slice: Slice): OpenLease<Partition> {
     const last = this.#open.at(-1)
     const follows = slice.start.offset === (last?.slice.end ?? this.#base)?.offset
     assert(follows && last?.taken === last?.slice.size, 'a lease would skip or repeat records')
-    const lease = new OpenLease(this.#partition, slice, this.#shrunk)
+    const lease = new OpenLease(this.#partition, slice, this.#changes)
+    this.#unconfirmed &&= slice.size === 0 && slice.start.offset === slice.end.offset
     this.#open.push(lease)
     this.#count(slice, 1)
     return lease
   }
 
-  /** Moves past a slice that no reader gets: it has no records, or its record was given up. */
+  /** Moves past a slice that no reader gets: it has no records, or they were given up or done earlier. */
   pass(slice: Slice): void {
-    const lease = this.lease(slice)
+    const lease = this.#lease(slice)
     lease.takeAll()
     lease.doneThrough(slice.size)
+    this.#closeEarly(lease)
   }
 
   /** Closes the leases that are wholly done. */
@@ -209,9 +309,23 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
         this.#firstOffset = this.#lastRecordEnd = slice.end.offset
       }
       this.#base = slice.end
+      this.#doneList.keep(slice.end.offset)
       this.#count(slice, -1)
       this.#free(slice.bytes)
     }
+  }
+
+  /** The records in hand, with their offsets. The application may have edited those on the records. */
+  *leased(): Iterable<[AnyRecord, bigint]> {
+    for (const { slice, taken } of this.#open) {
+      for (let index = 0; index < taken; index++) yield [slice.record(index), slice.offsetAt(index)]
+    }
+  }
+
+  /** Whether this very record is in hand, at the offset that it names. */
+  holds(record: AnyRecord): boolean {
+    const slice = this.#open.find((lease) => lease.slice.end.offset > record.offset)?.slice
+    return slice !== undefined && slice.size > 0 && slice.record(slice.countThrough(record.offset) - 1) === record
   }
 
   /** For `commit()` in a loop: all that was handed out is done. */
@@ -231,7 +345,7 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     const next = offset + 1n
     if (next === this.done?.offset) return this.done
     // Markers that follow the record are covered too, so that lag reaches zero.
-    return next === this.#lastRecordEnd ? this.#base : { offset: next, leaderEpoch: -1 }
+    return next === this.#lastRecordEnd ? this.#base : { offset: next, leaderEpoch: this.done?.leaderEpoch ?? -1 }
   }
 
   /** For `commit(records)` under `run`: marks these records alone. */
@@ -245,40 +359,76 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     return this.done
   }
 
-  /** The done position, if it has moved since the last commit or that is getting old. */
-  dueCommit(now: number): Commit | undefined {
+  /** The done position, if anything has been done since the last commit. */
+  dueCommit(): Commit | undefined {
+    const commit = this.commitOf(this.done)
     const committed = this.#committed
-    const unchanged = committed && committed.offset === this.done?.offset && now - committed.storedAt < RECOMMIT_MS
-    return unchanged ? undefined : this.commitOf(this.done)
+    return committed && committed.offset === commit?.position.offset && committed.done === textOf(commit)
+      ? undefined
+      : commit
   }
 
   commitOf(position: Position | undefined): Commit | undefined {
-    if (!position) return undefined
+    if (!position || this.#unconfirmed) return undefined
     assert(position.offset <= (this.done?.offset ?? -1n), 'a commit would pass a record that is not done')
-    return { position, version: this.#version }
+    const list = new DoneList(this.#doneList.ranges)
+    for (const [index, lease] of this.#open.entries()) {
+      if (lease.earlyCount > 0 || (index > 0 && lease.doneCount > 0)) list.add(lease.slice, (at) => lease.isDone(at))
+    }
+    list.keep(position.offset)
+    return { position, version: this.#version, done: list.ranges }
   }
 
-  /** False once a seek has voided the commit, or a later one has been stored. */
-  isNews({ position, version }: Commit): boolean {
+  /** False once a seek has voided the commit, or one that covers it has been stored. */
+  isNews(commit: Commit): boolean {
+    const { position, version } = commit
     const committed = this.#committed
-    return version === this.#version && (committed?.version !== version || committed.offset < position.offset)
+    if (version !== this.#version || committed?.version !== version) return version === this.#version
+    return committed.offset === position.offset ? committed.done !== textOf(commit) : committed.offset < position.offset
   }
 
-  /** `storedAt` is Infinity for a start that never needs a commit of its own. */
-  noteCommit({ position: { offset }, version }: Commit, storedAt: number): void {
-    this.#committed = { offset, version, storedAt }
-    this.#stored = offset
+  /** The partition starts here. `isStored` is false for a start that needs no commit. */
+  noteStart(isStored: boolean): void {
+    const position = this.#base as Position
+    this.#committed = { offset: position.offset, version: this.#version, done: textOf({ done: this.#doneList.ranges }) }
+    if (isStored) this.#stored = position
+  }
+
+  noteCommit(commit: Commit, now: number): void {
+    this.noteRawCommit(commit.position, now)
+    this.#committed = { offset: commit.position.offset, version: commit.version, done: textOf(commit) }
   }
 
   /** The interval leaves a raw position alone until more is done, but `commit()` replaces it. */
-  noteRawCommit(offset: bigint): void {
+  noteRawCommit(position: Position, now: number): void {
     if (this.#committed) this.#committed.version = -1
-    this.#stored = offset
+    this.#stored = position
+    this.#storedAt = now
+  }
+
+  noteKeptAlive(now: number): void {
+    this.#storedAt = now
   }
 
   /** The commit was for a topic that has since been replaced. */
   forgetCommit(): void {
     this.#committed = this.#stored = undefined
+  }
+
+  /** A lease that is done behind one that is not gives up its records, so that one slow record holds little memory. */
+  #closeEarly(lease: OpenLease<Partition>): void {
+    const { slice } = lease
+    let index = this.#open.lastIndexOf(lease)
+    if (index <= 0 || slice.jumpsBack) return
+    this.#doneList.add(slice, () => true)
+    lease.closed = true
+    lease.shrink(Slice.of([], slice.start, slice.end, 0))
+    const joins = (other: OpenLease<Partition> | undefined): boolean => other?.closed === true
+    for (index -= joins(this.#open[index - 1]) ? 1 : 0; joins(this.#open[index + 1]); ) {
+      const [before, after] = [this.#open[index], ...this.#open.splice(index + 1, 1)] as [typeof lease, typeof lease]
+      before.slice = Slice.of([], before.slice.start, after.slice.end, 0)
+    }
+    this.#free(slice.bytes)
   }
 
   /** A seek voids the records before it, and its target is what gets committed. */
@@ -287,10 +437,12 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     return offsets.filter((offset) => offset >= this.#firstOffset && offset < end)
   }
 
-  readonly #shrunk = (rest: Slice): void => this.#count(rest, -1)
-
-  #count({ size, bytes }: Slice, sign: 1 | -1): void {
+  #count({ size, bytes }: Pick<Slice, 'size' | 'bytes'>, sign: 1 | -1): void {
     this.#openRecords += sign * size
     this.#openBytes += sign * bytes
   }
+}
+
+function textOf({ done }: Pick<Commit, 'done'>): string {
+  return done.map(({ from, to }) => `${from}-${to}`).join()
 }

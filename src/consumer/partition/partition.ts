@@ -1,8 +1,10 @@
 import { setMaxListeners } from 'node:events'
 import type { OdradekError } from '../../errors.ts'
 import type { Cursor, CursorOwner, Fetcher, Gap, Position } from '../../fetch/index.ts'
+import type { DoneRange } from '../../group/checkpoint.ts'
 import { partitionKey, type TopicPartition } from '../../partitions.ts'
 import type { HandlerContext } from '../../processing/types.ts'
+import { ZERO_UUID } from '../../protocol/index.ts'
 import { type BufferSetup, RecordBuffer } from './buffer.ts'
 import { HandedOut } from './handed-out.ts'
 import { type Lease, type Lessor, PartitionOffsets } from './offsets.ts'
@@ -10,6 +12,8 @@ import { Slice } from './slice.ts'
 
 export interface PartitionSetup extends BufferSetup {
   readonly fetcher: Fetcher
+  /** Under KIP-848 a topic that is created again is another topic, whose partitions the coordinator assigns anew. */
+  readonly assignedByTopicId: boolean
   /** It may have something to hand out, or has stopped flowing. */
   offer(partition: Partition): void
   /** The application has begun to hold it. */
@@ -41,6 +45,9 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   #phase: Phase = 'assigned'
   #flowing = false
   #holders = 0
+  #leavingSince = Infinity
+  /** Its topic has been created again, and the new one is not this member's. */
+  #replaced = false
   #doneAtRelease: bigint | undefined
 
   constructor(tp: TopicPartition, earlierEnd: bigint, setup: PartitionSetup) {
@@ -58,6 +65,10 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
 
   get phase(): Phase {
     return this.#phase
+  }
+
+  get leavingSince(): number {
+    return this.#leavingSince
   }
 
   /** Records may be handed out. */
@@ -84,6 +95,20 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     return this.offsets.version
   }
 
+  /** Undefined on brokers that have no topic ids. */
+  get topicId(): string | undefined {
+    return this.cursor.topicId === ZERO_UUID ? undefined : this.cursor.topicId
+  }
+
+  get mayCommit(): boolean {
+    return this.#phase !== 'released' && !this.cursor.topicMissing && !this.#replaced
+  }
+
+  /** Records are waiting to be handed out. */
+  get hasRecords(): boolean {
+    return this.#flowing && (this.buffer.records > 0 || this.cursor.hasChunks)
+  }
+
   get highWatermark(): bigint {
     return this.cursor.highWatermark
   }
@@ -97,8 +122,10 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   enter(phase: Phase): void {
     if (this.#phase === 'released') return
     if (phase === 'released') this.#doneAtRelease = this.done
+    if (phase === 'leaving') this.#leavingSince = Math.min(this.#leavingSince, performance.now())
     this.#phase = phase
     if (phase === 'leaving' || phase === 'released') {
+      this.learnEpoch()
       this.buffer.clear()
       this.cursor.close()
     }
@@ -115,19 +142,36 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     this.#restart(undefined)
   }
 
-  /** Starts from the group's commit, or from where one was stored at `storedAt`. */
-  startAt(position: Position, storedAt: number): void {
-    this.#restart(position)
-    this.offsets.noteCommit({ position, version: this.version }, storedAt)
+  /** Starts from the group's commit, with the records past it that its checkpoint lists as done. */
+  startAt(position: Position, doneEarlier: readonly DoneRange[], isStored = true): void {
+    this.#restart(position, doneEarlier)
+    this.offsets.noteStart(isStored)
     // A commit past the end may be left from another log, and no fetch would find that out.
     if (position.offset > (this.cursor.endOffset ?? position.offset)) this.cursor.checkRange()
     this.advance()
   }
 
-  seekTo(position: Position): void {
+  /** Without `isInLog`, the position is not committed until the log is known to reach it. */
+  seekTo(position: Position, isInLog: boolean): void {
     this.#restart(position)
+    if (!isInLog) this.offsets.doubt()
     if (this.#phase !== 'leaving') this.cursor.seekTo(position)
     this.advance()
+  }
+
+  /** Hands out the records from `offset` on again, and leaves those before it in hand. */
+  rewindTo(offset: bigint): void {
+    if (offset >= (this.offsets.delivered?.offset ?? 0n)) return
+    this.buffer.clear()
+    this.cursor.moveTo(this.offsets.rewindTo(offset))
+    this.advance()
+    this.readable()
+  }
+
+  /** A position that came without a leader epoch gets the one that fetching has found, by which a later cut will show. */
+  learnEpoch(): void {
+    const { position } = this.cursor
+    if (position && position.leaderEpoch >= 0 && !this.buffer.head) this.offsets.confirm(position)
   }
 
   /** Drops what is buffered, to fetch it again. */
@@ -141,6 +185,19 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
       this.offsets.pass(this.buffer.shift())
       this.advance()
     }
+  }
+
+  /**
+   * How many of the `count` records at the head may be leased together. Undefined if it has moved past some instead,
+   * which an earlier owner has done.
+   */
+  passDoneEarlier(count: number): number | undefined {
+    const { head } = this.buffer
+    const leading = head && (count > 0 || head.failure) ? this.offsets.doneEarlier(head) : undefined
+    if (!leading?.done) return Math.min(count, leading?.count ?? count)
+    this.offsets.pass(head?.failure ? this.buffer.shift() : this.buffer.take(leading.count))
+    this.advance()
+    return undefined
   }
 
   /** Hands out that many buffered records, and holds the partition until the lease is released. */
@@ -195,7 +252,8 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     // Offsets of the old topic must never be committed onto the new one, not even those in hand.
     if (gap.reason === 'recreated') {
       this.offsets.forgetCommit()
-      this.#restart(error ? undefined : end)
+      this.#replaced = this.#setup.assignedByTopicId
+      this.#restart(error || this.#replaced ? undefined : end)
     } else if (!error) {
       this.buffer.pushJump(cursor.position, end)
       cursor.moveTo(end)
@@ -204,9 +262,9 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     this.readable()
   }
 
-  #restart(position: Position | undefined): void {
+  #restart(position: Position | undefined, doneEarlier?: readonly DoneRange[]): void {
     this.buffer.clear()
-    this.offsets.restart(position)
+    this.offsets.restart(position, doneEarlier)
     if (this.#phase !== 'leaving') this.cursor.moveTo(position)
     this.readable()
   }

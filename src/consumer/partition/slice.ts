@@ -91,6 +91,19 @@ export class Slice {
     return typeof offsets === 'bigint' ? offsets + BigInt(this.#from + index) : (offsets[this.#from + index] as bigint)
   }
 
+  /** Exact up to 2^53, and it allocates no bigint. */
+  offsetNumberAt(index: number): number {
+    const { offsets } = this.#decoded
+    return typeof offsets === 'bigint' ? Number(offsets) + this.#from + index : Number(offsets[this.#from + index])
+  }
+
+  leaderEpochAt(index: number): number {
+    const { ends } = this.#decoded
+    if (ends.length === 1) return (ends[0] as Position).leaderEpoch
+    const offset = this.offsetAt(index)
+    return (ends.find((end) => end.offset > offset) ?? this.end).leaderEpoch
+  }
+
   /** The position just after the first `count` records. */
   positionAfter(count: number): Position {
     if (count >= this.size) return this.end
@@ -121,8 +134,7 @@ export class Slice {
 
   /** A position carries the leader epoch of the last of the `count` records before it. */
   #positionAt(offset: bigint, count: number): Position {
-    const last = this.offsetAt(count - 1)
-    return { offset, leaderEpoch: (this.#decoded.ends.find((end) => end.offset > last) ?? this.end).leaderEpoch }
+    return { offset, leaderEpoch: this.leaderEpochAt(count - 1) }
   }
 
   #of<T>(all: readonly T[]): T[] {
