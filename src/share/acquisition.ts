@@ -8,6 +8,7 @@ const DECODE_RECORDS = 256
 const DECODE_BYTES = 256 * 1024
 /** Brokers lock a few thousand offsets, rounded up to whole batches. */
 const MAX_OFFSETS = 1n << 26n
+const MIN_RENEWAL_MS = 100
 const BAD_BATCH = "Its records are released. The broker gives them up once they reach the group's delivery limit."
 
 export interface SharePartition extends TopicPartition {
@@ -23,8 +24,9 @@ export interface Acquired {
 export class Acquisition {
   readonly source: SharePartition
   readonly ranges: Range[]
-  readonly bytes: number
-  readonly #reader: BatchReader
+  readonly #bytes: number
+  /** Dropped at the end, so that a lock that is kept for long keeps no response in memory. */
+  #reader: BatchReader | undefined
   #decoded: ConsumerRecord[] = []
   #recordAt = 0
   #rangeAt = 0
@@ -37,9 +39,14 @@ export class Acquisition {
     const bytes = acquired.records ?? Buffer.alloc(0)
     this.source = source
     this.ranges = acquired.acquiredRecords.map((each) => new Range(each, onDue))
-    this.bytes = bytes.length
+    this.#bytes = bytes.length
     const from = { ...topicPartition(source), fromOffset: this.ranges[0]?.firstOffset ?? 0n, advice: BAD_BATCH }
     this.#reader = new BatchReader(bytes, from, settings)
+  }
+
+  /** What it keeps in memory. */
+  get bytes(): number {
+    return this.ranges.some(({ inUse }) => inUse) ? this.#bytes : 0
   }
 
   /** The earliest that the locks can run out. */
@@ -57,7 +64,7 @@ export class Acquisition {
   }
 
   get sawTransactional(): boolean {
-    return this.#reader.sawTransactional
+    return this.#reader?.sawTransactional ?? false
   }
 
   /** Offsets whose outcome the broker has not been sent. */
@@ -68,11 +75,18 @@ export class Acquisition {
   /** The locks began no earlier than `askedAt`. */
   locked(askedAt: number, now: number, lockMs: number): void {
     this.#expiresAt = askedAt + lockMs
-    this.#renewAt = now + (this.#expiresAt - now) / 3
+    this.renewLater(now)
+  }
+
+  /** Also after a refused renewal, which leaves the locks as they were. */
+  renewLater(now: number): void {
+    this.#renewAt = now + Math.max(MIN_RENEWAL_MS, (this.#expiresAt - now) / 3)
   }
 
   /** Moves to the next locked record, acknowledging the offsets that have none. False at the end. Throws at a bad batch. */
   advance(): boolean {
+    const reader = this.#reader
+    if (!reader) return false
     for (let range = this.ranges[this.#rangeAt]; range; range = this.ranges[++this.#rangeAt]) {
       while (range.waiting > 0) {
         const record = this.#decoded[this.#recordAt]
@@ -82,27 +96,27 @@ export class Acquisition {
           // A batch also holds records that are not ours.
           if (index < range.taken) this.#recordAt++
           else range.passOver(GAP, index)
-        } else if (this.#reader.done) {
-          range.passOver(GAP, Number(this.#reader.nextOffset - range.firstOffset))
+        } else if (reader.done) {
+          range.passOver(GAP, Number(reader.nextOffset - range.firstOffset))
           // No batch vouches for these, and calling them gaps would delete them.
           range.passOver(RELEASE)
         } else {
           this.#decoded = []
           this.#recordAt = 0
-          this.#reader.read(this.#decoded, DECODE_RECORDS, DECODE_BYTES)
+          reader.read(this.#decoded, DECODE_RECORDS, DECODE_BYTES)
         }
       }
     }
+    this.#reader = undefined
+    this.#decoded = []
     return false
   }
 
   /** The record that `advance` stopped at. */
   take(now: number): InFlightRecord {
-    return new InFlightRecord(
-      this.ranges[this.#rangeAt] as Range,
-      this.#decoded[this.#recordAt++] as ConsumerRecord,
-      now,
-    )
+    const range = this.ranges[this.#rangeAt] as Range
+    const raw = this.#decoded[this.#recordAt++] as ConsumerRecord
+    return new InFlightRecord(range, range.take(), raw, range.deliveryCount, now)
   }
 }
 

@@ -1,25 +1,25 @@
 import { type Deferred, deferred } from '../async.ts'
-import type { Client } from '../client/client.ts'
 import { abandonedError } from '../client/lifecycle.ts'
-import { OdradekError, quote } from '../errors.ts'
+import { asOdradekError, OdradekError, quote } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
-import { recordError } from '../processing/failures.ts'
-import { overlappingRead } from '../processing/processing.ts'
+import { overlappingRead, type Processing } from '../processing/processing.ts'
 import type { Acquisition } from './acquisition.ts'
 import { setGroupConfig } from './commands.ts'
 import type { GroupSettings } from './group-settings.ts'
-import type { InFlightRecord } from './in-flight.ts'
+import { type InFlightRecord, InFlightSet } from './in-flight.ts'
 import { Prefetch } from './prefetch.ts'
 import { RELEASE } from './range.ts'
+import { Releases } from './releases.ts'
 import type { AnyShareOptions } from './types.ts'
 
 /** The records that this member holds: those that wait their turn, and those in flight in the application. */
 export class ShareBuffer {
   readonly prefetch = new Prefetch()
-  readonly #client: Client
+  readonly releases: Releases
+  readonly #processing: Processing
   readonly #settings: GroupSettings
   readonly #groupId: string
-  readonly #inFlight = new Set<InFlightRecord>()
+  readonly #inFlight = new InFlightSet()
   #queue: Acquisition[] = []
   #concurrency = 0
   #ended = false
@@ -30,13 +30,18 @@ export class ShareBuffer {
   #onRecords = (): void => {}
   #onRoom = (): void => {}
 
-  constructor(client: Client, settings: GroupSettings, { groupId, isolation }: AnyShareOptions) {
-    const { lifecycle } = client
-    this.#client = client
+  constructor(processing: Processing, settings: GroupSettings, { groupId, isolation }: AnyShareOptions) {
+    const { lifecycle } = processing
+    this.#processing = processing
     this.#settings = settings
     this.#groupId = groupId
+    this.releases = new Releases(processing, settings, () => this.#onRecords())
     this.#isolation = isolation === 'group' ? 'fine' : 'unchecked'
-    lifecycle.on('stop', () => (lifecycle.error ? this.end() : this.releaseWaiting(true)))
+    lifecycle.on('stop', () => {
+      this.releases.flush()
+      if (lifecycle.error) this.end()
+      else this.releaseWaiting()
+    })
     lifecycle.on('abandon', () => this.#abandon())
   }
 
@@ -50,17 +55,17 @@ export class ShareBuffer {
     return this.#ended
   }
 
-  get inFlight(): ReadonlySet<InFlightRecord> {
-    return this.#inFlight
+  get inFlight(): InFlightRecord[] {
+    return this.#inFlight.toArray()
   }
 
   get held(): number {
-    return this.#queue.reduce((sum, { waiting }) => sum + waiting, this.#inFlight.size)
+    return this.#queue.reduce((sum, { waiting }) => sum + waiting, this.#inFlight.size + this.releases.retries)
   }
 
   /** There is one reader. `onRecords` tells it that `take` may have something, or that the buffer has ended. */
   attach(concurrency: number, onRecords: () => void): void {
-    if (this.#concurrency > 0) throw overlappingRead(this.#client.lifecycle)
+    if (this.#concurrency > 0) throw overlappingRead(this.#processing.lifecycle)
     this.#concurrency = concurrency
     this.#onRecords = onRecords
   }
@@ -81,70 +86,48 @@ export class ShareBuffer {
   add(acquisitions: Acquisition[], now: number): void {
     this.prefetch.observe(now, true)
     for (const acquisition of acquisitions) this.#queue.push(acquisition)
-    if (this.#ended || this.#client.lifecycle.stopping) this.releaseWaiting(!this.#ended)
+    if (this.#ended || this.#processing.lifecycle.stopping) this.releaseWaiting()
     this.#onRecords()
   }
 
   take(): InFlightRecord | undefined {
-    const { lifecycle } = this.#client
-    const now = performance.now()
-    for (let head = this.#queue[0]; head && !lifecycle.error; head = this.#queue[0]) {
-      // A blocked event loop may have kept the session from noticing.
-      if (now < head.expiresAt && this.#advance(head)) {
-        if (head.sawTransactional && this.#isolation !== 'fine') return this.#checkIsolation(head.source)
-        const taken = head.take(now)
-        this.#inFlight.add(taken)
-        return taken
-      }
-      if (lifecycle.error) break
-      // In case a late renewal succeeds after all.
-      for (const range of head.ranges) range.passOver(RELEASE)
-      this.#queue.shift()
-      this.#onRoom()
+    const { now } = this.#processing.pacer
+    const taken = this.releases.takeRetry(now) ?? this.#takeWaiting(now)
+    if (taken) {
+      this.#inFlight.add(taken)
+      return taken
     }
     // A stop may be waiting for records that will not be handled now.
-    if (lifecycle.error && !this.#ended) this.end()
-    if (this.#inFlight.size === 0) this.prefetch.observe(now, false)
+    if (this.#processing.lifecycle.error && !this.#ended) this.end()
+    if (this.#inFlight.size === 0) this.prefetch.observe(performance.now(), false)
     this.#checkEmptied()
     return undefined
   }
 
   /** The application has let go of a record. Without an outcome by now, it is released. */
   finish(inFlight: InFlightRecord): void {
-    this.release(inFlight)
+    this.releases.now(inFlight)
     this.#inFlight.delete(inFlight)
     this.prefetch.finishedOne()
     if (--this.#fetchAfter <= 0) this.#onRoom()
     this.#checkEmptied()
   }
 
-  release(inFlight: InFlightRecord): void {
-    if (inFlight.acknowledged) return
-    if (this.#settings.isLast(inFlight.range)) this.#reportLastRelease(inFlight.raw, 1)
-    inFlight.acknowledge(RELEASE)
-  }
-
-  /** A release uses up a delivery, so with `keepLast` the records that have no other one stay to be handled. */
-  releaseWaiting(keepLast: boolean): void {
-    for (const { source, ranges } of this.#queue) {
-      for (const range of ranges) {
-        if (range.waiting > 0 && this.#settings.isLast(range)) {
-          if (keepLast) continue
-          this.#reportLastRelease({ ...source, offset: range.firstOffset + BigInt(range.taken) }, range.waiting)
-        }
-        range.passOver(RELEASE)
-      }
+  /** Until the buffer has ended, records that may have no other delivery stay to be handled. */
+  releaseWaiting(): void {
+    for (const acquisition of this.#queue) {
+      this.#releaseSpare(acquisition)
+      if (this.#ended) this.#releaseLast(acquisition)
     }
-    this.#queue = this.#queue.filter(({ waiting }) => waiting > 0)
-    this.#checkEmptied()
+    this.#prune()
   }
 
-  /** Their locks are gone. */
+  /** Their locks are gone. Records that nobody else may be given are still handled here. */
   drop(acquisitions: readonly Acquisition[], reason: OdradekError): void {
-    const lost = new Set(acquisitions.flatMap(({ ranges }) => ranges))
-    this.#queue = this.#queue.filter(({ ranges }) => !ranges.some((range) => lost.has(range)))
-    for (const each of this.#inFlight) if (lost.has(each.range) && !each.acknowledged) each.abort(reason)
-    this.#checkEmptied()
+    for (const acquisition of acquisitions) this.#releaseSpare(acquisition)
+    const lost = new Set(acquisitions.flatMap(({ ranges }) => ranges).filter((each) => !this.#settings.mayBeLast(each)))
+    for (const each of this.inFlight) if (lost.has(each.range) && !each.decided) each.abort(reason)
+    this.#prune()
   }
 
   /** Resolves when no record is held. For the stop. */
@@ -156,8 +139,53 @@ export class ShareBuffer {
 
   end(): void {
     this.#ended = true
-    this.releaseWaiting(false)
+    this.releaseWaiting()
     this.#onRecords()
+  }
+
+  #takeWaiting(now: number): InFlightRecord | undefined {
+    const { lifecycle } = this.#processing
+    for (let head = this.#queue[0]; head && !lifecycle.error; head = this.#queue[0]) {
+      // A blocked event loop may have kept the session from noticing.
+      if (now >= head.expiresAt) this.#releaseSpare(head)
+      try {
+        if (head.advance()) return this.#mayBeAborted(head) ? this.#checkIsolation(head.source) : head.take(now)
+        this.#queue.shift()
+        this.#onRoom()
+      } catch (error) {
+        lifecycle.fail(error)
+        break
+      }
+    }
+    return undefined
+  }
+
+  /** Releases the waiting records that are sure of another delivery. */
+  #releaseSpare({ ranges }: Acquisition): void {
+    for (const range of ranges) if (!this.#settings.mayBeLast(range)) range.passOver(RELEASE)
+  }
+
+  #releaseLast(acquisition: Acquisition): void {
+    let obstacle: OdradekError | undefined
+    try {
+      while (this.#processing.failures.writesLetters && acquisition.advance()) {
+        if (this.#mayBeAborted(acquisition)) throw this.#isolationError(acquisition.source)
+        this.releases.now(acquisition.take(0))
+      }
+    } catch (error) {
+      obstacle = asOdradekError(error)
+    }
+    for (const range of acquisition.ranges.filter(({ waiting }) => waiting > 0)) {
+      const offset = range.firstOffset + BigInt(range.taken)
+      this.releases.reportDropped({ ...acquisition.source, offset }, range.waiting, obstacle)
+      range.passOver(RELEASE)
+    }
+  }
+
+  #prune(): void {
+    // At its end, `advance` lets go of the response.
+    this.#queue = this.#queue.filter((acquisition) => acquisition.waiting > 0 || acquisition.advance())
+    this.#checkEmptied()
   }
 
   #checkEmptied(): void {
@@ -166,43 +194,35 @@ export class ShareBuffer {
 
   #abandon(): void {
     this.end()
-    for (const each of this.#inFlight) {
-      this.release(each)
+    for (const each of this.inFlight) {
+      this.releases.now(each)
       if (!each.aborted) each.abort(abandonedError())
     }
   }
 
-  #advance(acquisition: Acquisition): boolean {
-    try {
-      return acquisition.advance()
-    } catch (error) {
-      this.#client.lifecycle.fail(error)
-      return false
-    }
+  #mayBeAborted({ sawTransactional }: Acquisition): boolean {
+    return sawTransactional && this.#isolation !== 'fine'
   }
 
-  #reportLastRelease(first: TopicPartition & { offset: bigint }, count: number): void {
-    const others = count > 1 ? `, with the ${count - 1} after it` : ''
-    const problem = `was released on its last delivery${others}. The group will not be given it again`
-    this.#client.reporter.warn(recordError('DELIVERY_LIMIT_REACHED', first, problem))
-  }
-
-  #checkIsolation({ topic, partition }: TopicPartition): undefined {
+  #checkIsolation(source: TopicPartition): undefined {
     if (this.#isolation === 'checking') return
     this.#isolation = 'checking'
     const check = (): void => {
-      const { isolation } = this.#settings
-      if (isolation === 'read_committed') return void (this.#isolation = 'fine')
-      const finding = isolation
-        ? 'reads uncommitted records'
-        : 'may read uncommitted records (checking needs DESCRIBE_CONFIGS on the group)'
-      const message =
-        `Topic ${quote(topic)} holds transactions, and group ${quote(this.#groupId)} ${finding}, so aborted ones ` +
-        `could be delivered. Pass isolation: 'group' to take what the group is given, or run: ` +
-        setGroupConfig(this.#groupId, 'share.isolation.level=read_committed')
-      throw new OdradekError('SHARE_ISOLATION', message, { topic, partition })
+      if (this.#settings.isolation !== 'read_committed') throw this.#isolationError(source)
+      this.#isolation = 'fine'
     }
-    const { fail } = this.#client.lifecycle
+    const { fail } = this.#processing.lifecycle
     this.#settings.refresh(0).then(check).catch(fail).then(this.#onRecords).catch(fail)
+  }
+
+  #isolationError({ topic, partition }: TopicPartition): OdradekError {
+    const finding = this.#settings.isolation
+      ? 'reads uncommitted records'
+      : 'may read uncommitted records (checking needs DESCRIBE_CONFIGS on the group)'
+    const message =
+      `Topic ${quote(topic)} holds transactions, and group ${quote(this.#groupId)} ${finding}, so aborted ones ` +
+      `could be delivered. Pass isolation: 'group' to take what the group is given, or run: ` +
+      setGroupConfig(this.#groupId, 'share.isolation.level=read_committed')
+    return new OdradekError('SHARE_ISOLATION', message, { topic, partition })
   }
 }

@@ -63,19 +63,19 @@ export class ShareHealth implements HealthProbe {
       this.#startExplained = true
       this.#explainStart().catch(lifecycle.fail)
     }
-    const stuck = [...buffer.inFlight].filter(({ since }) => since < limit)
+    const stuck = buffer.inFlight.filter(({ since }) => since < limit)
     for (const each of stuck.filter(({ aborted }) => aborted?.code !== 'MAX_PROCESSING_EXCEEDED')) {
       const problem = `has been in hand for over ${this.#options.maxProcessingMs ?? MAX_PROCESSING_MS} ms, and is given up. If that is normal, raise "maxProcessingMs"`
       const error = recordError('MAX_PROCESSING_EXCEEDED', each.raw, problem)
       reporter.warn(error)
-      buffer.release(each)
+      buffer.releases.now(each)
       each.abort(error)
     }
     // With no handler left to work, the member would only keep records and partitions from the others.
     const blocked = stuck.length > 0 && stuck.length >= buffer.concurrency
-    if (blocked) buffer.releaseWaiting(false)
+    if (blocked) buffer.releaseWaiting()
     membership.suspend(blocked)
-    if (lifecycle.stopping && stuck.length > 0 && stuck.length === buffer.inFlight.size) lifecycle.abandon()
+    if (lifecycle.stopping && stuck.length > 0 && stuck.length === buffer.inFlight.length) lifecycle.abandon()
     return stuck.length > 0
   }
 

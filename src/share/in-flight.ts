@@ -7,29 +7,33 @@ import type { AnyShareRecord } from './types.ts'
 /** One record, from when it is handed out until the application lets go of it. */
 export class InFlightRecord {
   readonly range: Range
+  /** Its place in the range. */
+  readonly index: number
   readonly raw: ConsumerRecord
+  /** The broker's count, and this member's own deliveries since. */
+  readonly deliveryCount: number
   readonly since: number
   /** What the application sees. */
   readonly record: AnyShareRecord
-  readonly #index: number
-  #acknowledged = false
+  /** Its place in an `InFlightSet`. */
+  slot = -1
+  #decided = false
   #aborted: OdradekError | undefined
   #controller: AbortController | undefined
 
-  /** Takes the next waiting offset of `range`. */
-  constructor(range: Range, raw: ConsumerRecord, now: number) {
+  constructor(range: Range, index: number, raw: ConsumerRecord, deliveryCount: number, now: number) {
     const { topic, partition, offset, timestamp, timestampType, key, value, headers } = raw
-    const { deliveryCount } = range
     this.range = range
+    this.index = index
     this.raw = raw
+    this.deliveryCount = deliveryCount
     this.since = now
     this.record = { topic, partition, offset, timestamp, timestampType, key, value, headers, deliveryCount }
-    this.#index = range.take()
   }
 
-  /** It has its outcome, or can no longer be given one. */
-  get acknowledged(): boolean {
-    return this.#acknowledged
+  /** This delivery has its outcome, or can no longer be given one. */
+  get decided(): boolean {
+    return this.#decided
   }
 
   /** Why the record was taken away, if it was. */
@@ -44,17 +48,53 @@ export class InFlightRecord {
     return this.#controller.signal
   }
 
-  /** The first outcome stands. */
+  /** The first outcome stands. True if this is the first, and then the caller must see to the acknowledgement. */
+  decide(): boolean {
+    const first = !this.#decided
+    this.#decided = true
+    return first
+  }
+
   acknowledge(outcome: Outcome): void {
-    if (this.#acknowledged) return
-    this.#acknowledged = true
-    this.range.acknowledge(this.#index, outcome)
+    if (this.decide()) this.range.acknowledge(this.index, outcome)
   }
 
   abort(reason: OdradekError): void {
-    this.#acknowledged = true
+    this.#decided = true
     this.#aborted = reason
     this.#controller?.abort(reason)
+  }
+
+  /** Another delivery under the same lock. */
+  again(now: number): InFlightRecord {
+    return new InFlightRecord(this.range, this.index, this.raw, this.deliveryCount + 1, now)
+  }
+}
+
+/** A `Set` would spend more on each record than decoding does. */
+export class InFlightSet {
+  readonly #items: InFlightRecord[] = []
+  #size = 0
+
+  get size(): number {
+    return this.#size
+  }
+
+  add(item: InFlightRecord): void {
+    item.slot = this.#size++
+    this.#items[item.slot] = item
+  }
+
+  delete({ slot }: InFlightRecord): void {
+    const last = this.#items[--this.#size] as InFlightRecord
+    last.slot = slot
+    this.#items[slot] = last
+    // An array that is emptied gives up its memory, and would have to grow again for the next record.
+    this.#items[this.#size] = undefined as never
+  }
+
+  toArray(): InFlightRecord[] {
+    return this.#items.slice(0, this.#size)
   }
 }
 
@@ -63,7 +103,7 @@ export class ShareContext implements HandlerContext {
   readonly #inFlight: InFlightRecord
 
   constructor(inFlight: InFlightRecord) {
-    this.attempt = inFlight.range.deliveryCount
+    this.attempt = inFlight.deliveryCount
     this.#inFlight = inFlight
   }
 

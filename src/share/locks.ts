@@ -92,6 +92,14 @@ export class Locks {
     }
   }
 
+  /** The broker did not store the outcomes in this report, and may next time. */
+  resend({ acquisitions, batches }: Report): void {
+    for (const acquisition of acquisitions) {
+      for (const range of acquisition.ranges) for (const batch of batches) range.resend(batch)
+      if (!this.#held.includes(acquisition)) this.#held.push(acquisition)
+    }
+  }
+
   /** The outcomes in this report may not have been stored. */
   unconfirmed({ source, batches }: Report, cause: OdradekError): void {
     const outcomes = batches.filter(({ acknowledgeTypes }) => acknowledgeTypes[0] !== RENEW)
@@ -113,14 +121,14 @@ export class Locks {
   }
 
   #reportLastDeliveries({ source, ranges }: Acquisition, why: string): void {
-    const last = ranges.filter((range) => range.open > 0 && this.#settings.isLast(range))
+    const last = ranges.filter((range) => range.open > 0 && this.#settings.mayBeLast(range))
     if (!last[0]) return
     const count = last.reduce((sum, { open }) => sum + open, 0)
     const { topic, partition } = source
     const offset = last[0].firstOffset
     const message =
       `${count} unfinished record(s) of ${partitionKey(source)}, at offset ${offset} or later, lost their locks on ` +
-      `their last delivery, and may not come again: ${why}`
+      `${this.#settings.limitKnown ? '' : 'what may be '}their last delivery. This member still handles them: ${why}`
     this.#client.reporter.warn(new OdradekError('DELIVERY_LIMIT_REACHED', message, { topic, partition, offset }))
   }
 

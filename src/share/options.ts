@@ -1,6 +1,7 @@
 import { type Check, callable, fields, integer, oneOf, text } from '../client/checks.ts'
 import { invalidOption } from '../errors.ts'
 import { commonChecks, concurrency, hints } from '../processing/options.ts'
+import { refuseOwnLetters, selectTopics } from '../processing/topics.ts'
 import { setGroupConfig } from './commands.ts'
 import type { AnyShareOptions, ShareRunOptions } from './types.ts'
 
@@ -37,6 +38,7 @@ export function checkShareOptions(options: AnyShareOptions): void {
     'partition.assignment.strategy': 'The broker assigns the partitions of a share group',
   })(options, '')
   text(groupId, 'groupId')
+  refuseOwnLetters(selectTopics(options.topics ?? []).names, options.deadLetterTopic)
 }
 
 const checkRunFields = fields(

@@ -56,16 +56,17 @@ export class Outcomes {
   async handlerFailed(inFlight: InFlightRecord, cause: unknown): Promise<void> {
     const { cluster, lifecycle } = this.#processing
     const settings = this.#settings
-    const { deliveryCount } = inFlight.range
+    const { deliveryCount } = inFlight
     if (inFlight.aborted) return
-    // The limit may have changed since this member started. The next failure gets to know.
-    settings.refresh().catch(lifecycle.fail)
-    const last = settings.isLast(inFlight.range) && !inFlight.acknowledged
+    const last = settings.isLast(inFlight) && !inFlight.decided
     const when = last
       ? `its last delivery (${deliveryCount})`
       : `delivery ${deliveryCount} of ${settings.deliveryLimit}`
     const error = recordError('HANDLER_FAILED', inFlight.raw, `failed on ${when}: ${messageOf(cause)}`, cause)
-    if (!last) return cluster.warn(error)
+    if (!last) {
+      cluster.warn(error)
+      return this.#buffer.releases.afterBackoff(inFlight)
+    }
     await this.#giveUp(inFlight, error)
     // When all records fail, the fault is not theirs, and at full speed the whole topic would be given up.
     if (this.#givenUpInARow < 2) return
@@ -74,16 +75,17 @@ export class Outcomes {
 
   /** The application's own word on a record. */
   choose(record: unknown, outcome: Outcome, caller: string): void {
-    this.#byRecord ??= new Map(Array.from(this.#buffer.inFlight, (each) => [each.record, each]))
+    this.#byRecord ??= new Map(this.#buffer.inFlight.map((each) => [each.record, each]))
     const inFlight = this.#byRecord.get(record)
-    if (!inFlight || (inFlight.acknowledged && !inFlight.aborted)) {
+    if (!inFlight || (inFlight.decided && !inFlight.aborted)) {
       const problem = inFlight
         ? 'was given a record that already has its outcome'
         : 'takes the very record that a handler or loop body was given, before that ends. Await its work there'
       throw new OdradekError('INVALID_STATE', `${caller} ${problem}`)
     }
-    if (outcome === RELEASE) this.#buffer.release(inFlight)
-    else inFlight.acknowledge(outcome)
+    if (outcome !== RELEASE) inFlight.acknowledge(outcome)
+    else if (this.#settings.isLast(inFlight)) this.#buffer.releases.now(inFlight)
+    else this.#buffer.releases.afterBackoff(inFlight)
   }
 
   #adopt(inFlight: InFlightRecord, [converted]: Converted[]): boolean | Promise<boolean> {
@@ -105,7 +107,7 @@ export class Outcomes {
     const result = await failures.giveUp(error, inFlight.record, inFlight.raw, () => this.#byDefault(error))
     // Brokers can have a dead-letter topic of their own for rejected records, which would get a second copy.
     if (typeof result === 'string') return inFlight.acknowledge(result === 'deadLetter' ? ACCEPT : REJECT)
-    this.#buffer.release(inFlight)
+    this.#buffer.releases.now(inFlight)
     lifecycle.fail(result)
   }
 

@@ -11,6 +11,7 @@ const SENT = 6
 
 /** How long an outcome waits for others to share its request. */
 const LINGER_MS = 20
+const RESEND_MS = 100
 
 export interface AcquiredRecords {
   firstOffset: bigint
@@ -33,6 +34,7 @@ export class Range {
   readonly #onDue: () => void
   #taken = 0
   #open: number
+  #reserved = 0
   #unsent = 0
   #dueAt = Infinity
 
@@ -59,6 +61,11 @@ export class Range {
     return this.#open
   }
 
+  /** Some offset still needs its record's bytes. */
+  get inUse(): boolean {
+    return this.#open > this.#reserved
+  }
+
   /** Outcomes that the broker has not been sent. */
   get unsent(): number {
     return this.#unsent
@@ -81,6 +88,16 @@ export class Range {
     if (this.#unsent === 1 || this.#open === 0) this.#onDue()
   }
 
+  /** The offset stays locked until the returned function releases it. */
+  reserveRelease(index: number): () => void {
+    this.#reserved++
+    this.#onDue()
+    return () => {
+      this.#reserved--
+      this.acknowledge(index, RELEASE)
+    }
+  }
+
   /** Acknowledges waiting offsets without handing them out. */
   passOver(outcome: Outcome, end = this.size): void {
     while (this.#taken < Math.min(end, this.size)) this.acknowledge(this.#taken++, outcome)
@@ -95,6 +112,16 @@ export class Range {
     })
     this.#unsent = 0
     this.#dueAt = Infinity
+  }
+
+  /** Makes a batch of `takeOutcomes` unsent again, if it is this range's. */
+  resend({ firstOffset, lastOffset, acknowledgeTypes }: AcknowledgementBatch): void {
+    const start = Number(firstOffset - this.firstOffset)
+    const end = Number(lastOffset - this.firstOffset) + 1
+    if (start < 0 || end > this.size || this.#states[start] !== SENT) return
+    this.#states.fill(acknowledgeTypes[0], start, end)
+    this.#unsent += end - start
+    this.#dueAt = Math.min(this.#dueAt, performance.now() + RESEND_MS)
   }
 
   addRenewals(out: AcknowledgementBatch[]): void {

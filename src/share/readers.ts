@@ -23,7 +23,12 @@ export function runHandlers(
     take: () => buffer.take(),
     prepare: (job) => outcomes.prepare(job),
     call: (job) => eachRecord(job.record, new ShareContext(job)),
-    describe: ({ record, range }) => ({ records: [record], batch: false, attempt: range.deliveryCount, retry: false }),
+    describe: ({ record, deliveryCount }) => ({
+      records: [record],
+      batch: false,
+      attempt: deliveryCount,
+      retry: false,
+    }),
     failed: (job, error) => outcomes.handlerFailed(job, error).then(() => 'drop'),
     done(job) {
       outcomes.done(job)
@@ -71,7 +76,7 @@ export class ShareIterator implements AsyncIterableIterator<AnyShareRecord> {
           const ready = outcomes.prepare(taken)
           if ((ready === true || (await ready)) && this.#state === 'reading') {
             this.#inFlight = taken
-            if (tracing.on) tracing.handOut([taken.record], false, taken.range.deliveryCount)
+            if (tracing.on) tracing.handOut([taken.record], false, taken.deliveryCount)
             return { value: taken.record, done: false }
           }
           outcomes.drop(taken)

@@ -14,14 +14,18 @@ const LEADERLESS_RETRY_MS = 250
 export class Router {
   readonly #setup: SessionSetup
   readonly #budget: number
+  readonly #maxFetchBytes: number
   readonly #routes = new Map<string, Route>()
   readonly #sessions = new Map<number, Session>()
   readonly #alarm = new Alarm(() => this.#lookAgain())
   #leaders = 1
 
-  constructor(setup: SessionSetup, { maxBufferedBytes = MAX_BUFFERED_BYTES }: AnyShareOptions) {
+  constructor(setup: SessionSetup, options: AnyShareOptions) {
+    const { maxBufferedBytes = MAX_BUFFERED_BYTES, maxResponseBytes = MAX_INT32 } = options
     this.#setup = setup
-    this.#budget = Math.min(maxBufferedBytes, MAX_INT32)
+    this.#budget = maxBufferedBytes
+    // The other half is room for what a response holds beside records.
+    this.#maxFetchBytes = Math.floor(maxResponseBytes / 2)
     setup.buffer.onRoom(() => this.#sessions.forEach((session) => session.wake()))
     setup.processing.cluster.metadata.onChange(() => this.#route())
     setup.processing.lifecycle.on('dispose', () => {
@@ -80,7 +84,7 @@ export class Router {
     let free = this.#budget
     for (const { bufferedBytes } of this.#sessions.values()) free -= bufferedBytes
     const records = Math.ceil(this.#setup.buffer.room(now) / this.#leaders)
-    const bytes = Math.ceil(Math.min(free, this.#budget / 2) / this.#leaders)
+    const bytes = Math.min(Math.ceil(Math.min(free, this.#budget / 2) / this.#leaders), this.#maxFetchBytes)
     return records > 0 && bytes > 0 ? { records, bytes } : undefined
   }
 

@@ -18,6 +18,10 @@ const MAX_EPOCH = 0x7fffffff
 export const IDLE_WAIT_MS = 500
 /** A session has one request in flight, so outcomes and renewals wait for the fetch ahead of them. */
 const BUSY_WAIT_MS = 100
+/** A connection that is closed for being idle takes its locks with it. */
+const KEEP_ALIVE_MS = 30_000
+/** A response that times out costs each of its records a delivery, so sizes start low and follow the link's speed. */
+const MIN_FETCH_BYTES = 16 * 1024
 const WHOLE_BATCHES = 0
 const EXACT_COUNT = 1
 const RANGE_RECORDS = 500
@@ -64,6 +68,9 @@ export class Session {
   #epoch = OPENING_EPOCH
   #version = 0
   #lockMs = 0
+  #linkBytes = 4 * MIN_FETCH_BYTES
+  #answeredAt = 0
+  #renewalRefused: OdradekError | undefined
   #failures = 0
   #retryAt = 0
   #request: Promise<void> | undefined
@@ -151,15 +158,15 @@ export class Session {
     const limits = retryAt <= now ? this.#limits(now) : undefined
     const due = routes.filter((route) => route.retryAt <= now)
     if (limits) return this.#fetch(due, limits, now)
-    const { outcomesDueAt } = locks
-    if (outcomesDueAt <= now) return this.#acknowledge(locks.takeOutcomes(Infinity), 'outcomes')
-    const wakeAt = Math.min(renewAt, outcomesDueAt, locks.expiresAt, retryAt > now ? retryAt : Infinity)
-    this.#alarm.by(wakeAt)
+    const sendAt = locks.isEmpty ? Infinity : Math.min(locks.outcomesDueAt, this.#answeredAt + KEEP_ALIVE_MS)
+    if (sendAt <= now) return this.#acknowledge(locks.takeOutcomes(Infinity), 'outcomes')
+    this.#alarm.by(Math.min(renewAt, sendAt, locks.expiresAt, retryAt > now ? retryAt : Infinity))
     return undefined
   }
 
   #whyExpired(): string {
     const ranOut = `the lock of ${this.#lockMs} ms ran out`
+    if (this.#renewalRefused) return `${ranOut}, and renewing it was refused: ${this.#renewalRefused.message}`
     if (this.#canRenew) return `${ranOut} before it could be renewed. Does a handler block the event loop?`
     const reason = this.#version < 2 ? 'renewing needs Kafka 4.2' : 'share.renew.acknowledge.enable is false'
     return `${ranOut}, and ${reason}. Raise the group's share.record.lock.duration.ms`
@@ -175,9 +182,8 @@ export class Session {
     for (const [id, { source }] of reports) named.set(id, source)
     // Naming a partition adds it to the session, even if only to acknowledge.
     const forgotten = [...new Map([...this.#known, ...named])].filter(([id]) => !wanted.has(id)).map(([, each]) => each)
-    const maxWaitMs = this.#locks.isEmpty
-      ? IDLE_WAIT_MS
-      : Math.min(BUSY_WAIT_MS, Math.ceil(buffer.held * msPerRecord) || 1)
+    const workMs = Math.ceil(buffer.held * msPerRecord) || BUSY_WAIT_MS
+    const maxWaitMs = this.#locks.isEmpty ? IDLE_WAIT_MS : Math.min(BUSY_WAIT_MS, workMs)
     const body = (version: number) => {
       this.#version = version
       return {
@@ -185,7 +191,7 @@ export class Session {
         shareSessionEpoch: this.#epoch,
         maxWaitMs,
         minBytes: 1,
-        maxBytes: limits.bytes,
+        maxBytes: Math.min(limits.bytes, this.#linkBytes),
         maxRecords: limits.records,
         batchSize: Math.min(limits.records, RANGE_RECORDS),
         shareAcquireMode: inBulk ? WHOLE_BATCHES : EXACT_COUNT,
@@ -204,7 +210,7 @@ export class Session {
     const now = performance.now()
     const acquisitions: Acquisition[] = []
     for (const [id, part] of partsOf(reply)) {
-      this.#answered(reports, id, part.acknowledgeErrorCode, part.acknowledgeErrorMessage, part, reply)
+      this.#answered(reports, id, part.acknowledgeErrorCode, part.acknowledgeErrorMessage, part, reply, true)
       const route = wanted.get(id)
       if (!route) continue
       if (part.errorCode !== 0) this.#fetchRefused(route, part, reply)
@@ -217,15 +223,24 @@ export class Session {
     }
     for (const route of routes) if (route.retryAt <= askedAt) route.answered()
     const bytes = acquisitions.reduce((sum, each) => sum + each.bytes, 0)
+    this.#measureLink(bytes, now - askedAt)
     this.#counts.fetches++
     this.#counts.fetchedBytes += bytes
     reporter.emit('fetch', { nodeId: this.#nodeId, bytes, partitions: acquisitions.length, durationMs: now - askedAt })
     if (acquisitions.length > 0) buffer.add(acquisitions, now)
   }
 
+  /** A fetch should take a small part of a request's timeout, and of its locks. */
+  #measureLink(bytes: number, durationMs: number): void {
+    if (bytes === 0) return
+    const targetMs = Math.min(this.#setup.processing.cluster.requestTimeoutMs, this.#lockMs) / 8
+    const fits = Math.ceil((bytes * targetMs) / Math.max(1, durationMs))
+    const grown = Math.max(this.#linkBytes, Math.min(fits, 8 * bytes))
+    this.#linkBytes = durationMs > targetMs + IDLE_WAIT_MS ? Math.max(MIN_FETCH_BYTES, fits) : grown
+  }
+
   /** A broker undoes all that a request says about a partition if any of it fails, so renewals travel alone. */
   async #acknowledge(reports: Reports, purpose: 'outcomes' | 'renew' | 'close'): Promise<void> {
-    if (reports.size === 0 && purpose !== 'close') return
     const askedAt = performance.now()
     const sources = Array.from(reports.values(), ({ source }) => source)
     const request = this.#channel.send(ShareAcknowledge, {
@@ -238,11 +253,13 @@ export class Session {
     if (!reply) return
     if (purpose === 'close') this.#forgetSession()
     this.#lockMs = reply.acquisitionLockTimeoutMs || this.#lockMs
+    const now = performance.now()
+    const renewing = (id: string): Acquisition[] => (purpose === 'renew' && reports.get(id)?.acquisitions) || []
+    for (const id of reports.keys()) for (const each of renewing(id)) each.renewLater(now)
     for (const [id, part] of partsOf(reply)) {
-      const error = this.#answered(reports, id, part.errorCode, part.errorMessage, part, reply)
-      const renewed = (purpose === 'renew' && reports.get(id)?.acquisitions) || []
-      if (error) this.#locks.lose((each) => renewed.includes(each), error.message, error)
-      else for (const acquisition of renewed) acquisition.locked(askedAt, performance.now(), this.#lockMs)
+      const error = this.#answered(reports, id, part.errorCode, part.errorMessage, part, reply, purpose === 'outcomes')
+      if (purpose === 'renew') this.#renewalRefused = error
+      if (!error) for (const each of renewing(id)) each.locked(askedAt, now, this.#lockMs)
     }
   }
 
@@ -257,6 +274,7 @@ export class Session {
       }
       this.#epoch = (this.#epoch % MAX_EPOCH) + 1
       this.#failures = 0
+      this.#answeredAt = performance.now()
       return reply
     } catch (thrown) {
       const error = asOdradekError(thrown)
@@ -265,8 +283,9 @@ export class Session {
       for (const report of reports.values()) this.#locks.unconfirmed(report, error)
       this.#locks.lose(() => true, error.message, error)
       for (const route of this.#routes) route.failed(error)
-      if (error.retriable) this.#setup.processing.cluster.metadata.requestRefresh()
-      else this.#setup.processing.lifecycle.fail(error)
+      if (error.code === 'REQUEST_TIMED_OUT') this.#linkBytes = MIN_FETCH_BYTES
+      if (isFatal(error)) this.#setup.processing.lifecycle.fail(error)
+      else this.#setup.processing.cluster.metadata.requestRefresh()
       return undefined
     }
   }
@@ -284,6 +303,7 @@ export class Session {
     message: string | null,
     part: PartitionReply,
     reply: Reply,
+    canResend: boolean,
   ): OdradekError | undefined {
     const report = reports.get(id)
     if (!report) return undefined
@@ -293,18 +313,18 @@ export class Session {
     }
     const broker = this.#channel.address
     const error = partitionError(errorCode, 'Acknowledging records of', report.source, { broker, message })
-    this.#locks.unconfirmed(report, error)
-    if (LEADER_MOVED.has(errorCode)) this.#leaderMoved(report.source, error, part, reply)
-    else if (error.code === 'AUTHORIZATION_FAILED') this.#setup.processing.lifecycle.fail(error)
+    const moved = LEADER_MOVED.has(errorCode)
+    if (canResend && error.retriable && !moved) this.#locks.resend(report)
+    else this.#locks.unconfirmed(report, error)
+    if (moved) this.#leaderMoved(report.source, error, part, reply)
+    else if (isFatal(error)) this.#setup.processing.lifecycle.fail(error)
     return error
   }
 
   #fetchRefused(route: Route, part: PartitionReply, reply: Reply): void {
     const { errorCode, errorMessage: message } = part
     const error = partitionError(errorCode, 'Fetching', route, { broker: this.#channel.address, message })
-    // These two come while the broker loads or resets a partition's share state.
-    const passing = errorCode === KafkaCode.UNKNOWN_SERVER_ERROR || errorCode === KafkaCode.FENCED_STATE_EPOCH
-    if (!error.retriable && !passing) return this.#setup.processing.lifecycle.fail(error)
+    if (isFatal(error)) return this.#setup.processing.lifecycle.fail(error)
     route.backOff(error)
     if (LEADER_MOVED.has(errorCode)) this.#leaderMoved(route, error, part, reply)
   }
@@ -315,6 +335,11 @@ export class Session {
     this.#locks.lose((each) => idOf(each.source) === idOf(source), error.message, error)
     if (!metadata.applyLeaderHint(source, part.currentLeader, reply.nodeEndpoints)) metadata.requestRefresh()
   }
+}
+
+/** Of a broker's error codes, only a denial or an unsupported version is. Others come and go with topics and groups. */
+function isFatal({ retriable, code }: OdradekError): boolean {
+  return !retriable && code !== 'BROKER_ERROR'
 }
 
 function topicsOf(sources: Iterable<SharePartition>, reports: Reports) {

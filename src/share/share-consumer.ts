@@ -34,8 +34,8 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
     const options = { ...given } as AnyShareOptions
     const { groupId, checkCrc = true, codecs, maxInflatedBytes, closeTimeoutMs = Infinity } = options
     const processing = createProcessing<ShareConsumerEvents>(this, options, ['assigned'])
-    const { lifecycle, cluster, subscription } = processing
-    const settings = new GroupSettings(cluster, groupId, options.deliveryLimit)
+    const { lifecycle, subscription } = processing
+    const settings = new GroupSettings(processing, groupId, options.deliveryLimit)
     const buffer = new ShareBuffer(processing, settings, options)
     const decode = { checkCrc, codecs, maxInflatedBytes }
     const identity = () => ({ groupId, memberId: membership.info.memberId })
@@ -61,7 +61,9 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
         buffer.end()
       },
       async leave() {
-        await Promise.all([router.close(), membership.leave()])
+        await Promise.all([buffer.releases.written().then(() => router.close()), membership.leave()])
+        // The last fetch may have brought more.
+        await buffer.releases.written()
       },
     })
   }

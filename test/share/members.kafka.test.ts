@@ -1,14 +1,12 @@
 import { once } from 'node:events'
 import { expect, onTestFinished, test } from 'vitest'
 import { deferred } from '../../src/async.ts'
-import { describeJvm, describeKafka, spawnNode, waitFor, watch } from '../support/index.ts'
+import { describeJvm, describeShareGroups, spawnNode, waitFor, watch } from '../support/index.ts'
 import { spawnJava, startKafka } from '../support/kafka/index.ts'
 import { startProxy } from '../support/proxy.ts'
 import { createQueue, sorted, upTo, work } from './queue.ts'
 
-describeKafka('members of a share group', (kafka) => {
-  if (kafka.version !== '4.4.0') return test.skip('share groups need Kafka 4', () => {})
-
+describeShareGroups('members of a share group', (kafka) => {
   test("ten work one partition together with Apache's consumer", async () => {
     const queue = await createQueue(kafka, 1)
     const java = watch(
@@ -65,7 +63,7 @@ describeKafka('members of a share group', (kafka) => {
     ])
   })
 
-  test('a lock that runs out on the last delivery is reported', async () => {
+  test('a lock that runs out on the last delivery is reported, and its record is still handled', async () => {
     const { warnings, run } = (
       await createQueue(kafka, 1, {
         'share.record.lock.duration.ms': 1000,
@@ -73,10 +71,15 @@ describeKafka('members of a share group', (kafka) => {
         'share.delivery.count.limit': 2,
       })
     ).member()
-    void run((_, { signal }) => once(signal, 'abort'))
-    expect(await waitFor(() => warnings.find(({ code }) => code === 'DELIVERY_LIMIT_REACHED'))).toMatchObject({
-      offset: 0n,
+    const reported = () => warnings.find(({ code }) => code === 'DELIVERY_LIMIT_REACHED')
+    const aborted = deferred<boolean>()
+    void run(async (_, { signal, attempt }) => {
+      if (attempt === 1) return once(signal, 'abort')
+      await waitFor(reported)
+      return aborted.resolve(signal.aborted)
     })
+    expect(await waitFor(reported)).toMatchObject({ offset: 0n })
+    expect(await aborted.promise).toBe(false)
   })
 
   test('a stuck handler gives its record to another member, and its own member recovers', async () => {

@@ -1,15 +1,14 @@
+import { once } from 'node:events'
 import { connect } from 'node:net'
 import { Duplex, Transform } from 'node:stream'
+import { header, json, type ShareRecord } from 'odradek'
 import { expect, test } from 'vitest'
-import { header, json, type ShareRecord } from '../../src/index.ts'
-import { describeKafka, spawnNode, unique, waitFor } from '../support/index.ts'
+import { describeShareGroups, spawnNode, unique, waitFor } from '../support/index.ts'
 import { createQueue, sorted, upTo } from './queue.ts'
 
 const fail = () => Promise.reject(new Error('no stock'))
 
-describeKafka('what becomes of the records of a share group', (kafka) => {
-  if (kafka.version !== '4.4.0') return test.skip('share groups need Kafka 4', () => {})
-
+describeShareGroups('what becomes of the records of a share group', (kafka) => {
   test('a loop gets plain records, in large fetches when it is fast, and all are accepted by the close', async () => {
     const queue = await createQueue(kafka, 20_000, {}, { partitions: 3 })
     const { consumer, warnings } = queue.member()
@@ -105,6 +104,62 @@ describeKafka('what becomes of the records of a share group', (kafka) => {
       '"bad" HANDLER_FAILED',
     ])
     expect(seen.map(String).sort()).toEqual(['1,1', '1,2', '1,3', '1,4', '1,5', '2,1'])
+  })
+
+  test.each(['release()', 'break', 'a stuck handler'])('%s on the last delivery writes a dead letter', async (how) => {
+    const queue = await createQueue(kafka, 1, { 'share.delivery.count.limit': 2 })
+    const deadLetterTopic = unique('dead')
+    await kafka.createTopic(deadLetterTopic)
+    for await (const _ of queue.member().consumer) break
+    const { consumer } = queue.member({ deadLetterTopic, maxProcessingMs: 1000 })
+    for await (const record of consumer) {
+      if (how === 'release()') consumer.release(record)
+      if (how !== 'break') await waitFor(() => consumer.stats().deadLettered > 0)
+      break
+    }
+    const letters = await kafka.readWithJava(deadLetterTopic)
+    expect(letters.map((each) => `${String(each.value)} ${String(header(each, 'odradek.error.code'))}`)).toEqual([
+      '0 DELIVERY_LIMIT_REACHED',
+    ])
+    expect(consumer.stats()).toMatchObject({ accepted: 1, released: 0 })
+  })
+
+  test('a fatal error writes the waiting records that have no other delivery as dead letters', async () => {
+    const queue = await createQueue(kafka, 20, { 'share.delivery.count.limit': 2 })
+    const deadLetterTopic = unique('dead')
+    await kafka.createTopic(deadLetterTopic)
+    const first = queue.member({ closeTimeoutMs: 0 })
+    void first.run((_, { signal }) => once(signal, 'abort'), 20)
+    await waitFor(() => first.seen.length === 20)
+    await first.consumer.close()
+    const second = queue.member({ deadLetterTopic, onFailure: () => 'stop' })
+    await expect(second.run(({ offset }) => offset === 7n && fail())).rejects.toMatchObject({ offset: 7n })
+    const third = queue.member()
+    void third.run()
+    const letters = (await kafka.readWithJava(deadLetterTopic)).map(({ value }) => Number(String(value)))
+    expect(letters.length).toBeGreaterThan(1)
+    await third.confirmed(13 - letters.length)
+    expect(sorted([...second.offsets().slice(0, -1), ...letters, ...third.offsets()])).toEqual(upTo(20))
+  })
+
+  test('a handler that edits its record moves no acknowledgement', async () => {
+    const { consumer, seen, run, confirmed } = (await createQueue(kafka, 6)).member()
+    void run((record) => {
+      const { offset, deliveryCount } = record
+      Object.assign(record, { topic: 'other', partition: 9, offset: offset + 1n, deliveryCount: 99 })
+      if (offset === 2n) consumer.reject(record)
+      return offset === 4n && deliveryCount === 1 && fail()
+    })
+    await confirmed(6)
+    expect(seen.map(String).sort()).toEqual(['0,1', '1,1', '2,1', '3,1', '4,1', '4,2', '5,1'])
+  })
+
+  test('a fetch asks for no more than maxResponseBytes allows', async () => {
+    const queue = await createQueue(kafka, 0)
+    await kafka.fill(queue.name, { count: 8000, valueBytes: 1000 })
+    const { consumer, run } = queue.member({ maxResponseBytes: 256 * 1024 })
+    await run(({ offset }) => offset === 7999n && consumer.stop())
+    expect(consumer.stats()).toMatchObject({ accepted: 8000 })
   })
 
   test('an unreadable record stops the consumer and stays in the queue, until onFailure skips it', async () => {

@@ -1,5 +1,5 @@
+import { type OdradekError, ShareConsumer, type ShareConsumerOptions, type ShareRunOptions } from 'odradek'
 import { onTestFinished } from 'vitest'
-import { type OdradekError, ShareConsumer, type ShareConsumerOptions, type ShareRunOptions } from '../../src/index.ts'
 import { unique, waitFor } from '../support/index.ts'
 import type { Config, TopicOptions } from '../support/kafka/client.ts'
 import type { Kafka } from '../support/kafka/index.ts'

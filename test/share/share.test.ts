@@ -1,5 +1,5 @@
+import { ShareConsumer } from 'odradek'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { ShareConsumer } from '../../src/index.ts'
 import { encodeBatch } from '../../src/protocol/records/index.ts'
 import { Acquisition } from '../../src/share/acquisition.ts'
 import { Prefetch } from '../../src/share/prefetch.ts'
@@ -16,6 +16,7 @@ describe('options', () => {
     [{ groupId: undefined }, 'Option "groupId" must be'],
     [{ isolation: 'read_uncommitted' }, "'read_committed' or 'group'"],
     [{ autoCommit: false }, 'release() or reject()'],
+    [{ topics: ['orders', 'dead'], deadLetterTopic: 'dead' }, '"deadLetterTopic" is also read'],
     [{ fetch: { maxWaitMs: 5 } }, 'sizes its fetches'],
   ])('%j is refused', (options, message) => {
     expect(() => new ShareConsumer({ ...base, ...options } as never)).toThrow(message)
@@ -30,7 +31,7 @@ describe('options', () => {
 })
 
 test('a broker without share groups is named as the cause', async () => {
-  const cluster = await startCluster({ brokers: 1 })
+  const cluster = await startCluster({ maxVersions: { ShareGroupHeartbeat: -1 } })
   onTestFinished(() => cluster.close())
   await expect(new ShareConsumer({ ...base, brokers: cluster.brokers }).connect()).rejects.toMatchObject({
     code: 'UNSUPPORTED_VERSION',
