@@ -1,7 +1,8 @@
-import { describe, expect, test } from 'vitest'
+import { encodeBatch } from 'odradek/protocol'
+import { describe, expect, onTestFinished, test } from 'vitest'
 import { memberOf } from '../admin/support.ts'
 import { unique } from '../support/index.ts'
-import { sharedCluster } from './support.ts'
+import { sharedCluster, start } from './support.ts'
 
 const { cluster, run, topicOf } = await sharedCluster()
 const commits = (group: string) => cluster.committed(group).map(({ offset }) => Number(offset))
@@ -46,6 +47,16 @@ describe('skip', () => {
     expect(await skip(group, topic, 1, '--execute')).toMatchObject(failure('goes on at 3'))
     await skip(group, topic, 3, '--execute')
     expect(commits(group)).toEqual([4])
+  })
+
+  test('passes a corrupt batch whole', async () => {
+    const topic = topicOf(['a'])
+    const records = ['b', 'c', 'd'].map((value) => ({ value: Buffer.from(value) }))
+    cluster.appendRaw(topic, 0, encodeBatch({ records }).fill(0, 17, 21))
+    cluster.produce(topic, ['e'])
+    const group = groupAt(topic, 1)
+    expect((await skip(group, topic, 1, '--execute')).lines[0]).toContain('corrupt batch at offsets 1 to 3')
+    expect((await run('consume', '-g', group, '-t', topic, '--until', 'end')).lines).toEqual(['e'])
   })
 
   test('refuses the end of the log, and a group that does not exist', async () => {
@@ -134,4 +145,15 @@ test('topics lists them, and shows one even if a partition has no leader', async
     expect.stringMatching(/^ +1 +- .* - +-$/),
   ])
   expect(await run('topics', 'absent')).toMatchObject(failure('Topic "absent" does not exist'))
+})
+
+test('a principal that may only describe still gets topics and a watch of the lag', async () => {
+  const topic = topicOf(['a'])
+  for (const api of ['DescribeConfigs', 'Fetch'] as const) {
+    onTestFinished(cluster.intercept(api, (call) => call.fail('TOPIC_AUTHORIZATION_FAILED')))
+  }
+  expect(await json('topics', topic)).toMatchObject({ config: null, partitions: [{ end: 1 }] })
+  const watching = start(['lag', '-b', cluster.brokers, groupAt(topic, 0), '--watch', '--json'])
+  expect(JSON.parse(await watching.waitForLine('lag'))).toMatchObject([{ lag: 1, ageMs: null }])
+  await expect.poll(() => watching.stderr).toContain('ages are left out')
 })
