@@ -126,9 +126,12 @@ describe('the tarball', () => {
           const options = { brokers: cluster.brokers, groupId: 'g', topics: ['orders'] }
           const consumer = new Consumer({ ...options, deserializers: { value: json() }, until: 'end' })
           const eachRecord = jest.fn()
+          const warning = jest.fn()
+          consumer.on('warning', warning)
           await consumer.run({ eachRecord })
           expect(eachRecord.mock.calls.map(([record]) => record.value)).toEqual([{ id: 1 }, { id: 2 }])
           expect(cluster.committed('g').map(({ offset }) => Number(offset))).toEqual([2])
+          expect(warning).not.toHaveBeenCalled()
           await cluster.close()
           const refused = new Consumer({ ...options, brokers: cluster.brokers }).poll(30_000)
           await expect(refused).rejects.toThrow(/nothing listens on that port/)
@@ -160,6 +163,44 @@ describe('the tarball', () => {
         await run(project, 'node', jest, '--json', '--runInBand', '--no-cache', '--no-watchman'),
       )
       expect(report).toMatchObject({ numPassedTests: 2, numFailedTestSuites: 0 })
+    })
+
+    test('a fetch thread starts and reads under Jest', async () => {
+      // Jest gives a test a copy of `process`, which gets no events, so this watches from outside.
+      write(
+        'watch.cjs',
+        `process.env.ODRADEK_FORCE_THREADS = '1'
+        let messages = 0
+        process.on('worker', (worker) => worker.on('message', () => ++messages === 20 && require('fs').writeFileSync('busy', '')))`,
+      )
+      write(
+        'threads.spec.js',
+        `test('reads', async () => {
+          const cluster = await require('odradek/testing').startCluster()
+          cluster.createTopic('orders')
+          const consumer = new (require('odradek').Consumer)({ brokers: cluster.brokers, topics: ['orders'] })
+          const warning = jest.fn()
+          consumer.on('warning', warning)
+          for (let count = 0; !require('fs').existsSync('busy'); count++) {
+            cluster.produce('orders', [String(count)])
+            expect((await consumer.poll(30_000)).map(({ value }) => String(value))).toEqual([String(count)])
+            expect(warning).not.toHaveBeenCalled()
+          }
+          await consumer.close()
+          await cluster.close()
+        }, 40_000)`,
+      )
+      const jest = [join(tools.ours(), 'jest/bin/jest.js'), '--json', '--runInBand', '--no-watchman', '--forceExit']
+      const report = await run(
+        project,
+        'node',
+        '--require',
+        './watch.cjs',
+        ...jest,
+        '--testMatch',
+        '**/threads.spec.js',
+      )
+      expect(JSON.parse(report)).toMatchObject({ numPassedTests: 1 })
     })
 
     test.each([

@@ -36,7 +36,12 @@ describeJvm('the built package', () => {
     const security = listener === 'SASLTLS' && { tls: { ca: certificates.ca.cert }, sasl: mechanisms['SCRAM-SHA-512'] }
     const options = { brokers: kafka.listeners[listener], ...security, topics: CODECS, groupId: unique('smoke') }
     const flags = basename(runtime) === 'deno' ? ['run', '--allow-net', '--allow-env', '--allow-sys', '--no-lock'] : []
-    const env = { ...process.env, DENO_NO_UPDATE_CHECK: '1', DO_NOT_TRACK: '1' }
+    const env = {
+      ...process.env,
+      DENO_NO_UPDATE_CHECK: '1',
+      DO_NOT_TRACK: '1',
+      ...(security && { ODRADEK_FORCE_THREADS: '1' }),
+    }
     const program = watch(tieToParent(spawn(runtime, [...flags, PROGRAM, JSON.stringify(options)], { env })))
     const { code } = await program.exited
     expect({ code, stderr: program.stderr }).toEqual({ code: 0, stderr: '' })
