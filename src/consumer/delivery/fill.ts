@@ -39,7 +39,7 @@ export function planFill({ minRecords, maxRecords, maxWaitMs }: Fill, maxBuffere
   const sized = maxRecords !== undefined || min > 1
   return {
     minRecords: min,
-    wantRecords: maxRecords ?? Math.max(min, SLICE_RECORDS),
+    wantRecords: maxRecords ?? Math.max(min, SLICE_RECORDS / 2),
     wantBytes: Math.min(sized ? Infinity : SLICE_BYTES, maxBufferedBytes / 2),
     maxRecords: max,
     maxWaitMs: maxWaitMs ?? DEFAULT_WAIT_MS,

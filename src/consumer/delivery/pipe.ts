@@ -1,4 +1,4 @@
-import { Transform, Writable } from 'node:stream'
+import { Duplex, Writable } from 'node:stream'
 import { finished } from 'node:stream/promises'
 import { WritableStream } from 'node:stream/web'
 import { invalidOption, messageOf, OdradekError } from '../../errors.ts'
@@ -18,7 +18,7 @@ export async function pipe(
     const cure = 'Pipe to the last stream, and transform in its write() or in a deserializer'
     throw invalidOption('writable', `passes records on, so those that were never written would count as done. ${cure}`)
   }
-  const writable = sink instanceof WritableStream ? Writable.fromWeb(sink, { objectMode: true }) : sink
+  const writable = sink instanceof WritableStream ? fromWeb(sink) : sink
   if (typeof writable?.write !== 'function' || !writable.writableObjectMode) {
     throw invalidOption('writable', 'must be a WritableStream, or a Node stream in object mode, as it is given records')
   }
@@ -59,5 +59,20 @@ export async function pipe(
 /** A transform, a composed stream, or the writable side of a `TransformStream`, which Node makes with a class of its own. */
 function passesOn(sink: unknown): boolean {
   if (sink instanceof WritableStream) return Object.hasOwn(sink, 'constructor')
-  return sink instanceof Transform || (sink as object | undefined)?.constructor?.name === 'Duplexify'
+  return sink instanceof Duplex
+}
+
+/** `Writable.fromWeb` joins writes, so a failure would not tell which records were written. */
+function fromWeb(stream: WritableStream): Writable {
+  const writer = stream.getWriter()
+  return new Writable({
+    objectMode: true,
+    write: (record, _, done) => void writer.write(record).then(() => done(), done),
+    final: (done) => void writer.close().then(() => done(), done),
+    destroy: (error, done) =>
+      void writer
+        .abort(error)
+        .catch(() => {})
+        .then(() => done(error)),
+  })
 }

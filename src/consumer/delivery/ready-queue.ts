@@ -41,6 +41,9 @@ export class ReadyQueue {
   readonly #held = new Map<Partition, Deferred<void> | undefined>()
   /** When a filling batch got its first record. The queue itself is the key for a fill across partitions. */
   readonly #fillingSince = new Map<Partition | ReadyQueue, number>()
+  /** Partitions whose async deserializers were at work when last seen, and those that wait for them to make room. */
+  readonly #converting = new Set<Partition>()
+  readonly #deferred = new Set<Partition>()
   /** When each partition began to keep its turn. */
   readonly #turnSince = new WeakMap<Partition, number>()
   readonly #alarm = new Alarm(() => this.flush())
@@ -155,6 +158,7 @@ export class ReadyQueue {
   /** Records of the next partition that has enough of them. With no fill, as many as were decoded together. */
   takeOne(fill: FillPlan = NEXT_SLICE): PartitionLease | undefined {
     if (!this.open) return undefined
+    this.#undefer()
     for (const partition of this.#ready) {
       const count = this.#prepare(partition, fill, 0)
       this.#ready.delete(partition)
@@ -171,6 +175,7 @@ export class ReadyQueue {
   /** Records of any partitions, once there are enough in all, or however few if `now`. */
   takeAny(fill: FillPlan, now: boolean): PartitionLease[] | undefined {
     if (!this.open) return undefined
+    this.#undefer()
     const counts = new Map<Partition, number>()
     let total = 0
     let bytes = 0
@@ -216,6 +221,10 @@ export class ReadyQueue {
     const { buffer, cursor } = partition
     const { budget } = this.#fetcher
     const { lifecycle } = this.#processing
+    if (!buffer.head && this.#isCrowded()) {
+      this.#deferred.add(partition)
+      return 0
+    }
     // Past the minimum, gathering must leave room for fetching. Below it, only the budget stops it.
     let count: number | undefined
     while (count === undefined) {
@@ -224,10 +233,29 @@ export class ReadyQueue {
       partition.passEmpty()
       count = partition.passDoneEarlier(decoded)
     }
+    if (buffer.convertingSince < Infinity) this.#converting.add(partition)
     if (!partition.flowing || count > 0) return partition.flowing ? count : 0
     if (buffer.head?.failure) this.#badRecords.giveUp(partition, buffer.head).catch(lifecycle.fail)
     else if (!buffer.head && cursor.error && !cursor.hasChunks && !partition.held) lifecycle.fail(cursor.error)
     return 0
+  }
+
+  /** Async deserializers give nothing at once, so without this a slice of every partition would be decoded. */
+  #isCrowded(): boolean {
+    let bytes = 0
+    for (const partition of this.#converting) {
+      const { flowing, buffer } = partition
+      if (flowing && (buffer.convertingSince < Infinity || (buffer.head && this.#ready.has(partition))))
+        bytes += buffer.bytes
+      else this.#converting.delete(partition)
+    }
+    return bytes >= this.#fetcher.budget.maxBytes / 2
+  }
+
+  #undefer(): void {
+    if (this.#deferred.size === 0) return
+    for (const partition of this.#deferred) this.#ready.add(partition)
+    this.#deferred.clear()
   }
 
   #lease(partition: Partition, count: number): PartitionLease {
