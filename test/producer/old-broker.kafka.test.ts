@@ -34,7 +34,7 @@ describeJvm('Producer on Kafka 2.1.1', () => {
     const commit = (generationId: number) =>
       producer.transaction((tx) =>
         tx.sendOffsets(
-          { groupMetadata: () => ({ groupId, generationId, memberId: 'm' }) },
+          { groupMetadata: () => ({ groupId, generationId, memberId: generationId < 0 ? '' : 'm' }) },
           { topic, partition: 0, offset: 4n },
         ),
       )

@@ -111,7 +111,8 @@ export class TransactionRequests {
 
   async #commitOffsets(request: Of<'commitOffsets'>, coordinator: Coordinator, protocol: 1 | 2): Promise<void> {
     const { groupId, generationId, memberId, groupInstanceId = null } = request.group
-    const isMember = generationId >= 0
+    // A member that is between generations must be refused, and not pass for an outsider.
+    const isMember = generationId >= 0 || memberId !== ''
     if (isMember && (await coordinator.version(TxnOffsetCommit)) < GENERATION_SINCE) {
       const message = "Committing a group member's offsets in a transaction needs Kafka 2.5 or later (KIP-447)"
       throw new OdradekError('UNSUPPORTED_VERSION', message, { broker: coordinator.address })
