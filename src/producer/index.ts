@@ -1,3 +1,4 @@
+export type { PartitionInfo } from '../cluster/index.ts'
 export type { Compressors, GroupMetadata, Partitioner, PartitionerInput } from './core/index.ts'
 export { Producer } from './producer.ts'
 export {
@@ -8,7 +9,10 @@ export {
   stringSerializer,
 } from './serializers.ts'
 export type {
+  ConsumedOffset,
+  GroupConsumer,
   OpenTransaction,
+  Payload,
   ProducerEvents,
   ProducerHeader,
   ProducerOptions,
@@ -17,5 +21,6 @@ export type {
   SendError,
   SendOptions,
   SendResult,
+  Serializers,
   Transaction,
 } from './types.ts'

@@ -5,7 +5,14 @@ import { asOdradekError, OdradekError } from '../errors.ts'
 import { partitionKey } from '../partitions.ts'
 import { commitUnknown, type TransactionOffset, type Transactions } from './core/index.ts'
 import type { Records, Sends } from './sends.ts'
-import type { ConsumedOffset, GroupMember, OpenTransaction, ProducerRecord, SendOptions, SendResult } from './types.ts'
+import type {
+  ConsumedOffset,
+  GroupConsumer,
+  OpenTransaction,
+  ProducerRecord,
+  SendOptions,
+  SendResult,
+} from './types.ts'
 
 /** The producer aborts before the coordinator would, which would fence it too. */
 const SHARE_OF_TIMEOUT = 0.9
@@ -65,7 +72,7 @@ export class ProducerTransaction<K, V> implements OpenTransaction<K, V> {
     return this.#ended ? this.#refuse() : reportedByCommit(this.#sends.send(input, options, this.#fail))
   }
 
-  sendOffsets(consumer: GroupMember, given: ConsumedOffset | readonly ConsumedOffset[]): Promise<void> {
+  sendOffsets(consumer: GroupConsumer, given: ConsumedOffset | readonly ConsumedOffset[]): Promise<void> {
     if (this.#ended) return this.#refuse()
     try {
       const records: readonly ConsumedOffset[] = Array.isArray(given) ? given : [given]

@@ -81,7 +81,7 @@ export interface ConsumedOffset {
 }
 
 /** A `Consumer` fits. */
-export interface GroupMember {
+export interface GroupConsumer {
   /** It is given the records of `sendOffsets`, whatever their type, and may throw if they are no longer its own. */
   groupMetadata(records: readonly never[]): GroupMetadata
 }
@@ -91,7 +91,7 @@ export interface Transaction<K = Payload, V = Payload> {
   send(record: ProducerRecord<K, V>, options?: SendOptions): Promise<SendResult>
   send(records: readonly ProducerRecord<K, V>[], options?: SendOptions): Promise<SendResult[]>
   /** Commits, with the transaction, the offset after the last of these records in each partition. */
-  sendOffsets(consumer: GroupMember, records: ConsumedOffset | readonly ConsumedOffset[]): Promise<void>
+  sendOffsets(consumer: GroupConsumer, records: ConsumedOffset | readonly ConsumedOffset[]): Promise<void>
 }
 
 /** A transaction that its caller ends. */
