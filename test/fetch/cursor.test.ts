@@ -27,23 +27,27 @@ async function readable(cursor: Cursor): Promise<ConsumerRecord[]> {
   return []
 }
 
-test.for(['none', 'lz4'] as const)('original() gives each read again, as bytes (%s)', async (compression, { scope }) => {
-  const cluster = await scope.cluster()
-  cluster.produce('t', numbered(0, 25), { compression })
-  cluster.produce('t', numbered(100, 110), { compression, transaction: 'abort' })
-  cluster.produce('t', numbered(25, 60), { compression, batchRecords: 4 })
-  const { cursor } = await open(cluster, 3n)
-  cursor.endAt(65n)
-  const reads: [unknown[], () => ConsumerRecord[]][] = []
-  while (cursor.position.offset < 65n) {
-    const out = await readable(cursor)
-    cursor.read(out, 10, MiB, undefined, jsonSlicer)
-    reads.push([out.map(({ value }) => value), cursor.original()])
-  }
-  cursor.close()
-  expect(reads.flatMap(([values]) => values)).toEqual(range(3, 54))
-  for (const [values, original] of reads) expect(original().map(({ value }) => Number(value.toString()))).toEqual(values)
-})
+test.for(['none', 'lz4'] as const)(
+  'original() gives each read again, as bytes (%s)',
+  async (compression, { scope }) => {
+    const cluster = await scope.cluster()
+    cluster.produce('t', numbered(0, 25), { compression })
+    cluster.produce('t', numbered(100, 110), { compression, transaction: 'abort' })
+    cluster.produce('t', numbered(25, 60), { compression, batchRecords: 4 })
+    const { cursor } = await open(cluster, 3n)
+    cursor.endAt(65n)
+    const reads: [unknown[], () => ConsumerRecord[]][] = []
+    while (cursor.position.offset < 65n) {
+      const out = await readable(cursor)
+      cursor.read(out, 10, MiB, undefined, jsonSlicer)
+      reads.push([out.map(({ value }) => value), cursor.original()])
+    }
+    cursor.close()
+    expect(reads.flatMap(([values]) => values)).toEqual(range(3, 54))
+    for (const [values, original] of reads)
+      expect(original().map(({ value }) => Number(value.toString()))).toEqual(values)
+  },
+)
 
 test('original() refuses bytes that the application has written to, and reading goes on', async ({ scope }) => {
   const cluster = await scope.cluster()
@@ -75,7 +79,9 @@ test('offsets that are looked up come with the epoch that shows a later cut', as
   cluster.produce('t', numbered(0, 10))
   const { finder } = (await open(cluster)).fetcher
   const { leaderEpoch } = cluster.describeTopic('t').partitions[0]
-  expect(await Promise.all([finder.findPosition(T0, 'latest'), finder.positionAt(T0, 7n), finder.positionAt(T0, 11n)])).toEqual([
+  expect(
+    await Promise.all([finder.findPosition(T0, 'latest'), finder.positionAt(T0, 7n), finder.positionAt(T0, 11n)]),
+  ).toEqual([
     { offset: 10n, leaderEpoch },
     { offset: 7n, leaderEpoch },
     { offset: 11n, leaderEpoch: -1 },

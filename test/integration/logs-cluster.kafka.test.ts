@@ -1,7 +1,7 @@
 // Three real brokers, started once. The tests run in order, and the last ones stop brokers.
 import { open, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { afterAll, beforeAll, describe, expect } from 'vitest'
+import { afterAll, beforeAll, describe, expect, vi } from 'vitest'
 import { KiB, type Reading, range, test } from '../fetch/harness.ts'
 import { describeJvm, waitFor } from '../support/index.ts'
 import { freePort, type LocalKafka, startKafka } from '../support/kafka/index.ts'
@@ -130,6 +130,45 @@ describeJvm('three brokers', () => {
     expect([reading.numbers(), reading.gaps]).toEqual([range(0, 300), []])
     expect(new Set(nodeIds)).toEqual(new Set([1, 2, 3]))
     expect(await kafka.groupOffsets('moves')).toMatchObject([{ offset: 300n }])
+  })
+
+  test('a follower that still answers, but has dropped out of sync, is left', SLOW, async ({ scope }) => {
+    const topic = 'lagging'
+    const config = { 'min.insync.replicas': 1, 'leader.replication.throttled.replicas': '*' }
+    await kafka.createTopic(topic, { replicaAssignment: [[1, 3]], config })
+    const throttle = [
+      '--entity-type',
+      'brokers',
+      '--entity-name',
+      '1',
+      '--add-config',
+      'leader.replication.throttled.rate=1',
+    ]
+    await kafka.tool('ConfigCommand', ['--alter', ...throttle])
+    const reading = scope.open(kafka, { topics: [topic], rack: 'rack-3' })
+    const nodeIds = servers(reading)
+    reading.start()
+    let count = 0
+    await reading.until(async () => {
+      await kafka.fill(topic, { first: count, count: 10 })
+      await reading.received((count += 10))
+      return nodeIds.at(-1) === 3
+    })
+    // Once it is out of sync, the throttle keeps it so.
+    kafka.nodes[2].freeze()
+    try {
+      await kafka.fill(topic, { first: count, count: 3000, valueBytes: KiB })
+    } finally {
+      kafka.nodes[2].thaw()
+    }
+    const now = performance.now.bind(performance)
+    let skippedMs = 0
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => now() + skippedMs)
+    scope.defer(() => clock.mockRestore())
+    await reading.fetches(5)
+    skippedMs = 31_000
+    expect((await reading.received(count + 3000)).numbers()).toEqual(range(0, count + 3000))
+    expect(nodeIds.at(-1)).toBe(1)
   })
 
   test('an unclean election cuts the log, and its new leader is back on another port', SLOW, async ({ scope }) => {
