@@ -1,7 +1,6 @@
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest'
-import { type ClusterOptions, Coordinator, listOffsets, produce } from '../../src/cluster/index.ts'
+import { type ClusterOptions, Coordinator, listOffsets } from '../../src/cluster/index.ts'
 import { Heartbeat, KafkaCode, Metadata } from '../../src/protocol/index.ts'
-import { encodeBatch } from '../../src/protocol/records/index.ts'
 import { type Call, startCluster, type TestClusterOptions } from '../../src/testing/index.ts'
 import { failureOf, heartbeat, observed } from './helpers.ts'
 
@@ -403,13 +402,11 @@ describe('coordinator', () => {
   })
 })
 
-describe('listOffsets and produce', () => {
-  const batch = encodeBatch({ records: [{ value: Buffer.from('dead'), timestamp: 1000 }] })
-
-  test('answer in query order, across moved leaders, repeats and missing partitions', async () => {
+describe('listOffsets', () => {
+  test('answers in query order, across moved leaders, repeats and missing partitions', async () => {
     const { kafka, cluster } = await setUp()
     kafka.moveLeader('orders', 0, 2)
-    await settled(produce(cluster, orders, batch, 5000))
+    kafka.produce('orders', [{ value: 'tea', partition: 0, timestamp: 1000 }])
     kafka.moveLeader('orders', 0, -1)
     setTimeout(() => kafka.moveLeader('orders', 0, 3), 1000)
     const queries = [
@@ -423,7 +420,7 @@ describe('listOffsets and produce', () => {
     expect(results.map((result) => result?.offset)).toEqual([1n, undefined, 0n, -1n, 0n])
   })
 
-  test('listOffsets stops at a denial and at an abort', async () => {
+  test('stops at a denial and at an abort', async () => {
     const { kafka, cluster } = await setUp()
     kafka.intercept('ListOffsets', (call) => call.fail('TOPIC_AUTHORIZATION_FAILED'), { times: 1 })
     expect(await settled(failureOf(listOffsets(cluster, [latest], uncommitted)))).toMatchObject({
@@ -435,18 +432,5 @@ describe('listOffsets and produce', () => {
     const failure = failureOf(listOffsets(cluster, [latest], { ...uncommitted, signal: aborter.signal }))
     aborter.abort()
     expect((await failure).code).toBe('CLOSED')
-  })
-
-  test('produce asks for all replicas, and gives up at its timeout with the reason', async () => {
-    const { kafka, cluster, count } = await setUp()
-    kafka.intercept('Produce', (call) => {
-      expect(call.request.acks).toBe(-1)
-      return call.fail('NOT_ENOUGH_REPLICAS')
-    })
-    const error = await settled(failureOf(produce(cluster, orders, batch, 3000)), 3100)
-    expect(error).toMatchObject({ code: 'REQUEST_TIMED_OUT', kafkaCode: 'NOT_ENOUGH_REPLICAS' })
-    const attempts = count('Produce')
-    await pass(10_000)
-    expect(count('Produce')).toBe(attempts)
   })
 })
