@@ -153,7 +153,7 @@ describe('channels', () => {
       cluster.channel(3, 'fetch').send(Metadata, noTopics, { timeoutMs: 60_000 }),
       new Coordinator(cluster, 'g').send(Heartbeat, heartbeat, { timeoutMs: 60_000 }),
       listOffsets(cluster, [latest, { ...latest, partition: 1 }], uncommitted),
-      produce(cluster, orders, Buffer.alloc(0), 60_000),
+      cluster.channel(1, 'produce').send(Metadata, noTopics, { timeoutMs: 60_000 }),
     ].map(failureOf)
     metadata.requestRefresh()
     await pass(1500)
