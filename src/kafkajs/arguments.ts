@@ -1,8 +1,17 @@
-// The arguments of a consumer's methods. Programs match on these refusals, so they read as kafkajs's do.
+// The arguments of the clients' methods. Programs match on these refusals, so they read as kafkajs's do.
+import type { PartitionOffset } from '../consumer/types.ts'
 import { messageOf } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { KafkaJSNonRetriableError } from './errors.ts'
-import type { ConsumerSubscribeTopic, ConsumerSubscribeTopics } from './types.ts'
+import type {
+  ConsumerSubscribeTopic,
+  ConsumerSubscribeTopics,
+  TopicOffsets,
+  TopicPartitionOffsetAndMetadata,
+} from './types.ts'
+
+const LATEST = -1n
+const EARLIEST = -2n
 
 export interface TopicChoice {
   topic: string
@@ -19,6 +28,32 @@ export function toOffset(given: unknown, min: bigint): bigint {
   if (!/^-?\d{1,19}$/.test(text)) refuse(`Invalid offset, expected a long received ${messageOf(given)}`)
   const offset = BigInt(text)
   return offset < min ? refuse('Offset must not be a negative number') : offset
+}
+
+/** An offset, or one of Kafka's two numbers for the ends of a partition. */
+export function toPlace(given: unknown): bigint | 'earliest' | 'latest' {
+  const offset = toOffset(given, EARLIEST)
+  return offset === EARLIEST ? 'earliest' : offset === LATEST ? 'latest' : offset
+}
+
+export function flattenOffsets(topics: readonly TopicOffsets[]): TopicPartitionOffsetAndMetadata[] {
+  return toList(topics, 'topics').flatMap(({ topic, partitions }) => partitions.map((each) => ({ topic, ...each })))
+}
+
+export function toPartitionOffsets(offsets: readonly TopicPartitionOffsetAndMetadata[]): PartitionOffset[] {
+  return offsets.map((each) => ({
+    ...toPartition(each),
+    nextOffset: toOffset(each.offset, 0n),
+    metadata: each.metadata,
+  }))
+}
+
+export function toList<List extends readonly unknown[]>(given: List, what: string): List {
+  return Array.isArray(given) ? given : refuse(`Invalid ${what} array ${messageOf(given)}`)
+}
+
+export function toGroupId(groupId: unknown): string {
+  return typeof groupId === 'string' && groupId !== '' ? groupId : refuse(`Invalid groupId ${messageOf(groupId)}`)
 }
 
 export function toPartition({ topic, partition }: TopicPartition): TopicPartition {
@@ -48,7 +83,7 @@ export function toTopics({
   return given
 }
 
-function toTopic(topic: unknown): string {
+export function toTopic(topic: unknown): string {
   return typeof topic === 'string' && topic !== '' ? topic : refuse(`Invalid topic ${messageOf(topic)}`)
 }
 

@@ -1,6 +1,19 @@
+function commonEvents<Kind extends string>(kind: Kind) {
+  return {
+    CONNECT: `${kind}.connect`,
+    DISCONNECT: `${kind}.disconnect`,
+    REQUEST: `${kind}.network.request`,
+    REQUEST_TIMEOUT: `${kind}.network.request_timeout`,
+    REQUEST_QUEUE_SIZE: `${kind}.network.request_queue_size`,
+  } as const
+}
+
+export const PRODUCER_EVENTS = commonEvents('producer')
+export const ADMIN_EVENTS = commonEvents('admin')
+
+/** Of a consumer. */
 export const EVENTS = {
-  CONNECT: 'consumer.connect',
-  DISCONNECT: 'consumer.disconnect',
+  ...commonEvents('consumer'),
   STOP: 'consumer.stop',
   CRASH: 'consumer.crash',
   GROUP_JOIN: 'consumer.group_join',
@@ -12,7 +25,4 @@ export const EVENTS = {
   START_BATCH_PROCESS: 'consumer.start_batch_process',
   END_BATCH_PROCESS: 'consumer.end_batch_process',
   RECEIVED_UNSUBSCRIBED_TOPICS: 'consumer.received_unsubscribed_topics',
-  REQUEST: 'consumer.network.request',
-  REQUEST_TIMEOUT: 'consumer.network.request_timeout',
-  REQUEST_QUEUE_SIZE: 'consumer.network.request_queue_size',
 } as const

@@ -1,7 +1,9 @@
-import type { EVENTS } from './event-names.ts'
+import type { ADMIN_EVENTS, EVENTS, PRODUCER_EVENTS } from './event-names.ts'
 import type { Assignment, TopicOffsets, TopicPartition } from './types.ts'
 
 export type ConsumerEvents = typeof EVENTS
+export type ProducerEvents = typeof PRODUCER_EVENTS
+export type AdminEvents = typeof ADMIN_EVENTS
 export type RemoveInstrumentationEventListener<_Name = string> = () => void
 export type IMemberAssignment = Assignment
 
@@ -69,9 +71,30 @@ export type RequestEvent = InstrumentationEvent<Request & { duration: number; si
 export type RequestTimeoutEvent = InstrumentationEvent<Request>
 export type RequestQueueSizeEvent = InstrumentationEvent<{ broker: string; clientId: string; queueSize: number }>
 
-export interface ConsumerEventMap {
-  'consumer.connect': ConnectEvent
-  'consumer.disconnect': DisconnectEvent
+interface CommonEvents {
+  connect: ConnectEvent
+  disconnect: DisconnectEvent
+  'network.request': RequestEvent
+  'network.request_timeout': RequestTimeoutEvent
+  'network.request_queue_size': RequestQueueSizeEvent
+}
+
+/** The events that every kind of client has. */
+export type ClientEventMap<Kind extends string> = {
+  [Name in keyof CommonEvents as `${Kind}.${Name}`]: CommonEvents[Name]
+}
+
+export interface Emitter<EventMap> {
+  on<Name extends keyof EventMap>(
+    name: Name,
+    listener: (event: EventMap[Name]) => void,
+  ): RemoveInstrumentationEventListener<Name>
+  /** For a name that is known only at run time. */
+  // oxlint-disable-next-line typescript/no-explicit-any -- programs read these payloads without a cast
+  on(name: keyof EventMap, listener: (event: InstrumentationEvent<any>) => void): RemoveInstrumentationEventListener
+}
+
+export interface ConsumerEventMap extends ClientEventMap<'consumer'> {
   'consumer.stop': InstrumentationEvent<null>
   'consumer.crash': ConsumerCrashEvent
   'consumer.group_join': ConsumerGroupJoinEvent
@@ -83,7 +106,4 @@ export interface ConsumerEventMap {
   'consumer.start_batch_process': ConsumerStartBatchProcessEvent
   'consumer.end_batch_process': ConsumerEndBatchProcessEvent
   'consumer.received_unsubscribed_topics': ConsumerReceivedUnsubcribedTopicsEvent
-  'consumer.network.request': RequestEvent
-  'consumer.network.request_timeout': RequestTimeoutEvent
-  'consumer.network.request_queue_size': RequestQueueSizeEvent
 }

@@ -1,28 +1,30 @@
 import type { RequestInfo } from '../cluster/index.ts'
 import { messageOf } from '../errors.ts'
 import { KafkaJSNonRetriableError } from './errors.ts'
-import { EVENTS } from './event-names.ts'
-import type { ConsumerEventMap } from './event-types.ts'
 import type { Logger } from './types.ts'
 
-type Name = keyof ConsumerEventMap
+type Names = Record<'CONNECT' | 'REQUEST' | 'REQUEST_TIMEOUT', string>
 type Listener = (event: never) => unknown
 
-/** A consumer's instrumentation events. Listeners outlive its runs. */
-export class Events {
-  readonly #listeners = new Map<string, Listener[]>(Object.values(EVENTS).map((name) => [name, []]))
+/** A client's instrumentation events. Listeners outlive its connections and runs. */
+export class Events<EventMap extends Record<keyof EventMap, { payload: unknown }>> {
+  readonly #names: Names
+  readonly #listeners: Map<PropertyKey, Listener[]>
   readonly #logger: Logger
   readonly #clientId: string
   #nextId = 0
 
-  constructor(logger: Logger, clientId: string) {
+  constructor(names: Names, logger: Logger, clientId: string) {
+    this.#names = names
+    this.#listeners = new Map(Object.values(names).map((name) => [name, []]))
     this.#logger = logger
     this.#clientId = clientId
   }
 
-  on(name: Name, listener: Listener): () => void {
+  readonly on = (name: PropertyKey, listener: Listener): (() => void) => {
     if (!this.#listeners.has(name)) {
-      const names = Object.keys(EVENTS).map((key) => `consumer.events.${key}`)
+      const [kind] = this.#names.CONNECT.split('.')
+      const names = Object.keys(this.#names).map((key) => `${kind}.events.${key}`)
       throw new KafkaJSNonRetriableError(`Event name should be one of ${names.join(', ')}`)
     }
     // A wrapper of its own, since the same function may be added twice and removed once.
@@ -34,11 +36,21 @@ export class Events {
     }
   }
 
-  has(name: Name): boolean {
+  has(name: PropertyKey): boolean {
     return this.#of(name).length > 0
   }
 
-  emit<N extends Name>(type: N, payload?: ConsumerEventMap[N]['payload']): void {
+  emit<Name extends keyof EventMap>(type: Name, payload?: EventMap[Name]['payload']): void {
+    this.#emit(type, payload)
+  }
+
+  /** Reports the requests of one of our clients, and gives it back. */
+  hear<Client extends { on(name: 'request', listener: (info: RequestInfo) => void): unknown }>(client: Client): Client {
+    client.on('request', (info) => this.#request(info))
+    return client
+  }
+
+  #emit(type: PropertyKey, payload: unknown): void {
     if (!this.has(type)) return
     // kafkajs declares a string, and gives a number.
     const event = { id: this.#nextId++, type, timestamp: Date.now(), payload }
@@ -49,7 +61,7 @@ export class Events {
     }
   }
 
-  request({ broker, api, apiKey, version, correlationId, durationMs, bytes, error }: RequestInfo): void {
+  #request({ broker, api, apiKey, version, correlationId, durationMs, bytes, error }: RequestInfo): void {
     const duration = Math.round(durationMs)
     const sentAt = Date.now() - duration
     const times = { createdAt: sentAt, sentAt, pendingDuration: 0 }
@@ -62,11 +74,11 @@ export class Events {
       apiVersion: version,
       ...times,
     }
-    if (!error) this.emit(EVENTS.REQUEST, { ...request, duration, size: bytes })
-    else if (error.code === 'REQUEST_TIMED_OUT') this.emit(EVENTS.REQUEST_TIMEOUT, request)
+    if (!error) this.#emit(this.#names.REQUEST, { ...request, duration, size: bytes })
+    else if (error.code === 'REQUEST_TIMED_OUT') this.#emit(this.#names.REQUEST_TIMEOUT, request)
   }
 
-  #of(name: Name): Listener[] {
+  #of(name: PropertyKey): Listener[] {
     return this.#listeners.get(name) ?? []
   }
 }

@@ -20,6 +20,15 @@ export type RetryPlan = Required<Omit<RetryOptions, 'restartOnFailure'>> & Pick<
 
 const PROGRAMMING_ERRORS = new Set(['RangeError', 'ReferenceError', 'SyntaxError', 'TypeError'])
 
+/** Kafka has renamed these since, and programs compare `error.type` with kafkajs's names. */
+const OLD_NAMES: Record<string, string | undefined> = {
+  UNKNOWN_SERVER_ERROR: 'UNKNOWN',
+  NOT_LEADER_OR_FOLLOWER: 'NOT_LEADER_FOR_PARTITION',
+  COORDINATOR_LOAD_IN_PROGRESS: 'GROUP_LOAD_IN_PROGRESS',
+  COORDINATOR_NOT_AVAILABLE: 'GROUP_COORDINATOR_NOT_AVAILABLE',
+  NOT_COORDINATOR: 'NOT_COORDINATOR_FOR_GROUP',
+}
+
 /** The original stays at hand as `cause`. */
 export function translate(cause: unknown): Error {
   if (!(cause instanceof OdradekError)) return asError(cause)
@@ -29,9 +38,9 @@ export function translate(cause: unknown): Error {
     case 'CONNECTION_FAILED':
     case 'NOT_KAFKA':
     case 'TLS_FAILED':
-      return new KafkaJSConnectionError(message, { broker, cause })
+      return new KafkaJSConnectionError(message, { broker, code: systemCode(cause), cause })
     case 'REQUEST_TIMED_OUT':
-      return new KafkaJSRequestTimeoutError(message, { cause })
+      return new KafkaJSRequestTimeoutError(message, { broker, cause })
     case 'AUTHENTICATION_FAILED':
       return new KafkaJSSASLAuthenticationError(message, { cause })
     case 'UNSUPPORTED_CODEC':
@@ -40,13 +49,15 @@ export function translate(cause: unknown): Error {
       return new KafkaJSServerDoesNotSupportApiKey(message, { cause })
     case 'PARTITION_NOT_OWNED':
       return rebalancing(message, cause)
+    case 'FENCED':
+      if (kafkaCode === 'PRODUCER_FENCED') return protocolError('INVALID_PRODUCER_EPOCH', message, false, cause)
+      break
+    case 'TOPIC_NOT_FOUND':
+      return protocolError('UNKNOWN_TOPIC_OR_PARTITION', message, true, cause)
     default:
   }
   const passing = retriable || cause.code === 'COMMIT_FAILED'
-  if (kafkaCode !== undefined) {
-    const code = (KafkaCode as Record<string, number>)[kafkaCode] ?? -1
-    return new KafkaJSProtocolError({ message, type: kafkaCode, code, retriable: passing, cause })
-  }
+  if (kafkaCode !== undefined) return protocolError(kafkaCode, message, passing, cause)
   return passing ? new KafkaJSError(message, { cause }) : new KafkaJSNonRetriableError(message, { cause })
 }
 
@@ -63,8 +74,12 @@ export function translating<T>(work: () => T): T {
 }
 
 export function rebalancing(message: string, cause?: unknown): KafkaJSProtocolError {
-  const code = KafkaCode.REBALANCE_IN_PROGRESS
-  return new KafkaJSProtocolError({ message, type: 'REBALANCE_IN_PROGRESS', code, cause })
+  return protocolError('REBALANCE_IN_PROGRESS', message, true, cause)
+}
+
+function protocolError(name: string, message: string, retriable: boolean, cause: unknown): KafkaJSProtocolError {
+  const code = (KafkaCode as Record<string, number>)[name] ?? -1
+  return new KafkaJSProtocolError({ message, type: OLD_NAMES[name] ?? name, code, retriable, cause })
 }
 
 /** How long to wait after the failure of that number, from 0. */
@@ -97,6 +112,10 @@ export function deservesRestart(error: Error): boolean {
     root = root.cause as Error
   }
   return (root as Partial<KafkaJSError>).retriable === true
+}
+
+function systemCode({ cause }: Error): string | undefined {
+  return cause instanceof OdradekError ? systemCode(cause) : (cause as NodeJS.ErrnoException | undefined)?.code
 }
 
 function asError(thrown: unknown): Error {

@@ -2,13 +2,21 @@
 
 import { MAX_DELAY_MS } from '../async.ts'
 import { type Check, callable, integer, milliseconds, must, waitMs } from '../client/checks.ts'
-import type { ClusterOptions } from '../cluster/index.ts'
+import type { ClientOptions } from '../client/options.ts'
 import type { ConsumerOptions } from '../consumer/types.ts'
 import { invalidOption } from '../errors.ts'
 import { concurrency } from '../processing/options.ts'
 import type { RetryPlan } from './failures.ts'
 import { toSasl, toSocketFactory } from './security.ts'
+import type { TransactionOffsets } from './transaction-offsets.ts'
 import type { ConsumerConfig, ConsumerRunConfig, KafkaConfig, Logger, RetryOptions } from './types.ts'
+
+/** What the clients of one `Kafka` have in common. */
+export interface Shared {
+  readonly client: KafkaConfig
+  readonly logger: Logger
+  readonly transactionOffsets: TransactionOffsets
+}
 
 export interface RunPlan extends Pick<ConsumerRunConfig, 'eachMessage' | 'eachBatch'> {
   autoCommit: boolean
@@ -19,15 +27,20 @@ export interface RunPlan extends Pick<ConsumerRunConfig, 'eachMessage' | 'eachBa
   commitThreshold: number
 }
 
+export const REQUEST_TIMEOUT_MS = 30_000
+
 const MiB = 1024 * 1024
 /** A fetch that waits for one byte is answered as soon as there is one, so a longer wait only delays a resume or a seek. */
 const IDLE_FETCH_MS = 500
+
+/** For `heartbeatInterval: 0`, which in kafkajs means at every chance. */
+const EAGER_HEARTBEAT_MS = 100
 
 const size = integer(0, 0x7fffffff)
 const amount = must('a number of at least 0', (value) => typeof value === 'number' && value >= 0)
 
 /** Settings often come from the environment, as text. */
-function numberIn<Config extends object>(
+export function numberIn<Config extends object>(
   config: Config,
   name: keyof Config & string,
   check: Check,
@@ -39,7 +52,12 @@ function numberIn<Config extends object>(
   return value as number
 }
 
-export function clusterOptions(client: KafkaConfig, config: ConsumerConfig, logger: Logger): ClusterOptions {
+export function clientOptions(
+  { client, logger: rootLogger }: Shared,
+  config: { metadataMaxAge?: number; groupId?: string },
+  logger: Logger,
+): ClientOptions & { clientId: string } {
+  const fields = config.groupId ? { groupId: config.groupId } : {}
   const { brokers, clientId, ssl, sasl, socketFactory } = client
   const connectionMs = numberIn(client, 'connectionTimeout', milliseconds)
   const authenticationMs = sasl ? (numberIn(client, 'authenticationTimeout', milliseconds) ?? 10_000) : 0
@@ -47,17 +65,19 @@ export function clusterOptions(client: KafkaConfig, config: ConsumerConfig, logg
     brokers,
     clientId: clientId || 'kafkajs',
     tls: ssl ?? undefined,
-    sasl: sasl ? toSasl(sasl, logger) : undefined,
+    sasl: sasl ? toSasl(sasl, rootLogger) : undefined,
     socketFactory: socketFactory ? toSocketFactory(socketFactory) : undefined,
     connectTimeoutMs: connectionMs && Math.min(MAX_DELAY_MS, connectionMs + authenticationMs),
     requestTimeoutMs: numberIn(client, 'requestTimeout', milliseconds),
     metadataMaxAgeMs: numberIn(config, 'metadataMaxAge', waitMs) || undefined,
+    // A fatal error is reported as the crash or the rejection that it causes.
+    logger: { warn: (line) => logger.warn(line, fields), error: (line) => logger.debug(line, fields) },
   }
 }
 
 export function groupOptions(config: ConsumerConfig): Omit<ConsumerOptions, 'brokers'> {
   const sessionTimeoutMs = numberIn(config, 'sessionTimeout', milliseconds) ?? 30_000
-  const heartbeatIntervalMs = numberIn(config, 'heartbeatInterval', milliseconds) ?? 3000
+  const heartbeatIntervalMs = (numberIn(config, 'heartbeatInterval', waitMs) ?? 3000) || EAGER_HEARTBEAT_MS
   if (heartbeatIntervalMs >= sessionTimeoutMs) {
     throw invalidOption(
       'heartbeatInterval',

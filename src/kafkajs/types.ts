@@ -1,4 +1,4 @@
-// The consumer's half of kafkajs's public types, under the same names.
+// kafkajs's public types, under the same names. Those of producers and admin clients are in their folders.
 import type { Socket } from 'node:net'
 import type { ConnectionOptions } from 'node:tls'
 import type { Codecs } from '../protocol/records/index.ts'
@@ -127,12 +127,19 @@ export interface PartitionMetadata {
   partitionId: number
   leader: number
   replicas: number[]
+  isr: number[]
+  offlineReplicas?: number[]
 }
 
 /** What an assigner may ask of the cluster. */
 export interface Cluster {
   findTopicPartitionMetadata(topic: string): PartitionMetadata[]
+  findLeaderForPartitions(topic: string, partitions: number[]): Record<string, number[]>
+  getNodeIds(): number[]
+  addTargetTopic(topic: string): Promise<void>
+  addMultipleTargetTopics(topics: string[]): Promise<void>
   refreshMetadata(): Promise<void>
+  refreshMetadataIfNecessary(): Promise<void>
 }
 
 export type Assignment = Record<string, number[]>
@@ -157,6 +164,11 @@ export interface MemberAssignment {
   version: number
   assignment: Assignment
   userData: Buffer
+}
+
+export interface ISerializer<Value> {
+  encode(value: Value): Buffer
+  decode(bytes: Buffer): Value | null
 }
 
 export interface Assigner {
@@ -262,7 +274,7 @@ export interface MemberDescription extends GroupMember, GroupMemberAssignment {
 }
 
 export interface GroupDescription {
-  errorCode: number
+  errorCode?: number
   groupId: string
   members: MemberDescription[]
   protocol: string

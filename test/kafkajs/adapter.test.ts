@@ -1,6 +1,7 @@
 // Where odradek/kafkajs keeps Odradek's promises, and so differs from kafkajs.
+import { subscribe, unsubscribe } from 'node:diagnostics_channel'
 import original from 'kafkajs'
-import { Consumer } from 'odradek'
+import { Consumer, type Delivery } from 'odradek'
 import adapter, { AssignerProtocol, Kafka, type KafkaMessage, PartitionAssigners } from 'odradek/kafkajs'
 import { startCluster, type TestCluster } from 'odradek/testing'
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
@@ -22,12 +23,6 @@ beforeEach(async () => {
 afterEach(async () => {
   await rig.close()
   await cluster.close()
-})
-
-test('producer() and admin() say to keep kafkajs', () => {
-  const kafka = new Kafka({ brokers: ['localhost:9092'] })
-  expect(() => kafka.producer()).toThrow(/Keep kafkajs for producer\(\)/)
-  expect(() => kafka.admin()).toThrow(/Keep kafkajs for admin\(\)/)
 })
 
 test('a wrong setting is refused under its kafkajs name, and numbers may be text', async () => {
@@ -236,4 +231,48 @@ test('the default log is one line of JSON, whatever it is given', () => {
   expect(line).toMatch(/^[ -~]+$/)
   expect(line).not.toContain('secret')
   expect(JSON.parse(line)).toMatchObject({ level: 'ERROR', message: '[App] one\ntwo\u009b', error: 'bad', offset: '1' })
+})
+
+test('health and lag follow the consumer through a restart to its last crash', async () => {
+  cluster.produce(rig.topic, numbered(5))
+  const restarts = [true, false]
+  const consumer = await rig.subscribed({
+    retry: { retries: 0, initialRetryTime: 1, restartOnFailure: async () => restarts.shift()! },
+  })
+  const atCrash: unknown[] = []
+  consumer.on(consumer.events.CRASH, () => atCrash.push(consumer.health()))
+  expect([consumer.health(), await consumer.lag()]).toEqual([{ live: true, ready: false, reason: 'not running' }, []])
+  const [reached, proceed] = [deferred(), deferred()]
+  await consumer.run({
+    eachMessage: async ({ message }) => {
+      if (message.offset !== '2') return
+      reached.resolve()
+      await proceed.promise
+      throw new Error('down')
+    },
+  })
+  await reached.promise
+  expect(consumer.health()).toMatchObject({ live: true, ready: true })
+  expect((await consumer.lag()).map(({ lag }) => lag)).toEqual([3, 0])
+  proceed.resolve()
+  await waitFor(() => atCrash.length === 2)
+  expect(atCrash).toEqual([
+    { live: true, ready: false, reason: 'restarting: down' },
+    { live: false, ready: false, reason: 'crashed: down' },
+  ])
+})
+
+test('the diagnostics channels show each call of a handler', async () => {
+  cluster.produce(rig.topic, numbered(2))
+  const seen: string[] = []
+  const ended = (message: unknown) => {
+    const { records, outcome, attempt } = message as Delivery
+    seen.push(`${records[0]?.offset} ${attempt} ${outcome}`)
+  }
+  subscribe('odradek:process:end', ended)
+  onTestFinished(() => void unsubscribe('odradek:process:end', ended))
+  const consumer = await rig.subscribed({ retry: { initialRetryTime: 1 } })
+  await consumer.run({ eachMessage: async () => (seen.length === 1 ? Promise.reject(new Error('once')) : undefined) })
+  await waitFor(() => seen.length === 3)
+  expect(seen).toEqual(['0 1 done', '1 1 failed', '1 2 done'])
 })

@@ -1,6 +1,7 @@
 import original from 'kafkajs'
-import adapter, { type Consumer, type ConsumerConfig, type KafkaConfig } from 'odradek/kafkajs'
-import { unique } from '../support/index.ts'
+import adapter, { type ConsumerConfig, type KafkaConfig, type ProducerConfig } from 'odradek/kafkajs'
+import { expect, test } from 'vitest'
+import { type describeKafka, unique } from '../support/index.ts'
 
 export type Library = typeof adapter
 export const libraries = { kafkajs: original as unknown as Library, odradek: adapter }
@@ -11,25 +12,79 @@ export function numbered(count: number, partition = 0) {
   return Array.from({ length: count }, (_, index) => ({ partition, value: `v${index}` }))
 }
 
-/** Makes consumers of one group, notes their lifecycle events, and disconnects them in the end. */
+type RealKafka = Parameters<Parameters<typeof describeKafka>[1]>[0]
+
+/** Runs a program on each library, and both must give the result. The topic starts with `records` in each partition. */
+export function onBothLibraries(kafka: RealKafka) {
+  return (name: string, { partitions = 1, records = 5 }, program: (rig: Rig) => Promise<unknown>, result: unknown) => {
+    for (const [libraryName, library] of Object.entries(libraries)) {
+      test.concurrent(`${name}: ${libraryName}`, async () => {
+        const rig = new Rig(library, kafka.brokers)
+        await kafka.createTopic(rig.topic, { partitions })
+        for (let partition = 0; partition < partitions && records > 0; partition++) {
+          await kafka.produce(rig.topic, numbered(records, partition), {
+            compression: 'gzip',
+            recordsPerBatch: records,
+          })
+        }
+        expect(await program(rig).finally(() => rig.close())).toEqual(result)
+      })
+    }
+  }
+}
+
+/** The name and Kafka's `type` of each attempt's error. */
+export async function errorsOf(attempts: (() => unknown)[]) {
+  const errors: string[] = []
+  for (const attempt of attempts) {
+    const error = await (async () => attempt())().then(
+      () => ({ name: 'none' }),
+      (thrown) => thrown,
+    )
+    errors.push(`${error.name} ${error.type ?? ''}`.trim())
+  }
+  return errors
+}
+
+/** Makes clients, with consumers of one group whose lifecycle events it notes, and disconnects them in the end. */
 export class Rig {
   readonly topic = unique('kafkajs')
   readonly groupId = unique('kafkajs')
   readonly library: Library
   readonly #brokers: string[]
-  readonly #consumers: Consumer[] = []
+  readonly #clients: { disconnect(): Promise<void> }[] = []
 
   constructor(library: Library, brokers: string) {
     this.library = library
     this.#brokers = brokers.split(',')
   }
 
+  kafka(client: Partial<KafkaConfig> = {}, library = this.library) {
+    return new library.Kafka({ brokers: this.#brokers, connectionTimeout: 20_000, logLevel: 0, ...client })
+  }
+
+  own<Client extends { disconnect(): Promise<void> }>(client: Client) {
+    this.#clients.push(client)
+    return client
+  }
+
+  async producer(config: ProducerConfig = {}, kafka = this.kafka()) {
+    const producer = this.own(kafka.producer(config))
+    await producer.connect()
+    return producer
+  }
+
+  async admin() {
+    const admin = this.own(this.kafka().admin())
+    await admin.connect()
+    return admin
+  }
+
   consumer(config: Partial<ConsumerConfig> = {}, client: Partial<KafkaConfig> = {}, library = this.library) {
-    const kafka = new library.Kafka({ brokers: this.#brokers, connectionTimeout: 20_000, logLevel: 0, ...client })
-    const consumer = kafka.consumer({ groupId: this.groupId, maxWaitTimeInMs: 100, heartbeatInterval: 200, ...config })
+    const settings = { groupId: this.groupId, maxWaitTimeInMs: 100, heartbeatInterval: 200, ...config }
+    const consumer = this.own(this.kafka(client, library).consumer(settings))
     const lifecycle: string[] = []
     for (const name of LIFECYCLE) consumer.on(consumer.events[name], () => void lifecycle.push(name))
-    this.#consumers.push(consumer)
     return Object.assign(consumer, { lifecycle })
   }
 
@@ -41,6 +96,6 @@ export class Rig {
   }
 
   async close() {
-    await Promise.all(this.#consumers.map((consumer) => consumer.disconnect()))
+    await Promise.all(this.#clients.map((client) => client.disconnect()))
   }
 }

@@ -1,37 +1,16 @@
 // Each program runs on kafkajs and on odradek/kafkajs, and both must give the result that follows it.
 import { connect } from 'node:net'
 import type { ConsumerCrashEvent, EachBatchPayload, PartitionAssigner } from 'odradek/kafkajs'
-import { expect, test } from 'vitest'
 import { describeKafka, waitFor } from '../support/index.ts'
 import { freePort } from '../support/kafka/index.ts'
-import { libraries, numbered, Rig } from './harness.ts'
+import { libraries, numbered, onBothLibraries, type Rig } from './harness.ts'
 
 const quickRetry = { initialRetryTime: 10, maxRetryTime: 50, factor: 0.2, multiplier: 2 }
 
 describeKafka('kafkajs programs', (kafka) => {
   const committed = async ({ groupId }: Rig) => (await kafka.groupOffsets(groupId)).map(({ offset }) => Number(offset))
 
-  /** The topic starts with `records` messages in each partition. */
-  function both(
-    name: string,
-    { partitions = 1, records = 5 },
-    program: (rig: Rig) => Promise<unknown>,
-    result: unknown,
-  ) {
-    for (const [libraryName, library] of Object.entries(libraries)) {
-      test.concurrent(`${name}: ${libraryName}`, async () => {
-        const rig = new Rig(library, kafka.brokers)
-        await kafka.createTopic(rig.topic, { partitions })
-        for (let partition = 0; partition < partitions && records > 0; partition++) {
-          await kafka.produce(rig.topic, numbered(records, partition), {
-            compression: 'gzip',
-            recordsPerBatch: records,
-          })
-        }
-        expect(await program(rig).finally(() => rig.close())).toEqual(result)
-      })
-    }
-  }
+  const both = onBothLibraries(kafka)
 
   both(
     'eachMessage gets strings, Buffers and headers, and is committed',
@@ -563,6 +542,117 @@ describeKafka('kafkajs programs', (kafka) => {
       'consumer.heartbeat groupGenerationId,groupId,memberId',
       'socket',
     ],
+  )
+
+  both(
+    'fetch events come while all is paused, and name their broker as text',
+    {},
+    async (rig) => {
+      const consumer = await rig.subscribed({ heartbeatInterval: 0 })
+      const nodeIds: unknown[] = []
+      consumer.on(consumer.events.FETCH, ({ payload }) => nodeIds.push(typeof payload.nodeId))
+      const running = consumer.run({ eachMessage: async () => {} })
+      consumer.pause([{ topic: rig.topic }])
+      await running
+      await waitFor(() => nodeIds.length >= 4)
+      return new Set(nodeIds)
+    },
+    new Set(['string']),
+  )
+
+  both(
+    'fetch events come with no partition assigned',
+    {},
+    async (rig) => {
+      const consumer = await rig.subscribed({
+        partitionAssigners: [
+          (config) => ({
+            ...rig.library.PartitionAssigners.roundRobin(config),
+            assign: async ({ members }) => {
+              const memberAssignment = rig.library.AssignerProtocol.MemberAssignment.encode({
+                version: 0,
+                assignment: {},
+              })
+              return members.map(({ memberId }) => ({ memberId, memberAssignment }))
+            },
+          }),
+        ],
+      })
+      let fetches = 0
+      consumer.on(consumer.events.FETCH, () => fetches++)
+      await consumer.run({ eachMessage: async () => {} })
+      return waitFor(() => fetches >= 3)
+    },
+    true,
+  )
+
+  both(
+    'a seek past the end starts again by fromBeginning',
+    {},
+    async (rig) => {
+      const consumer = await rig.subscribed()
+      const seen: string[] = []
+      const running = consumer.run({ eachMessage: async ({ message }) => void seen.push(message.offset) })
+      consumer.seek({ topic: rig.topic, partition: 0, offset: '100' })
+      await running
+      await waitFor(() => seen.length >= 5)
+      return seen.join('')
+    },
+    '01234',
+  )
+
+  both(
+    'memberAssignment lists the topics as they were subscribed to',
+    { records: 0 },
+    async (rig) => {
+      const topics = ['z', 'a', 'm'].map((suffix) => `${rig.topic}-${suffix}`)
+      await Promise.all(topics.map((topic) => kafka.createTopic(topic, { partitions: 1 })))
+      const consumer = rig.consumer()
+      let assigned: string[] = []
+      consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => (assigned = Object.keys(payload.memberAssignment)))
+      await consumer.connect()
+      await consumer.subscribe({ topics })
+      await consumer.run({ eachMessage: async () => {} })
+      return assigned.map((topic) => topic.at(-1))
+    },
+    ['z', 'a', 'm'],
+  )
+
+  both(
+    'a group that has committed only partition 0 does not replay the others',
+    { partitions: 3, records: 0 },
+    async (rig) => {
+      const { topic } = rig
+      const seen: string[] = []
+      const join = async (library = rig.library) => {
+        const consumer = rig.consumer({}, {}, library)
+        let fetched = false
+        consumer.on(consumer.events.FETCH, () => (fetched = true))
+        await consumer.connect()
+        await consumer.subscribe({ topic })
+        await consumer.run({
+          eachMessage: async ({ partition, message }) => void seen.push(`${partition}:${message.offset}`),
+        })
+        await waitFor(() => fetched)
+      }
+      const toEach = (count: number) =>
+        kafka.produce(
+          topic,
+          [0, 1, 2].flatMap((partition) => numbered(count, partition)),
+        )
+      await toEach(3)
+      await join(libraries.kafkajs)
+      await kafka.produce(topic, numbered(1, 0))
+      await waitFor(async () => (await committed(rig)).join() === '4')
+      await join()
+      // Until kafkajs's member has rejoined and fetched, it may take a later end for its start.
+      await waitFor(async () => {
+        await toEach(1)
+        return new Set(seen.slice(1).map(([partition]) => partition)).size === 3
+      })
+      return seen.filter((place) => Number(place.slice(2)) < 3)
+    },
+    [],
   )
 
   both(

@@ -3,8 +3,8 @@ import type { Call } from '../../processing/tracing.ts'
 import type { Worker } from '../../processing/workers.ts'
 import { toOffset } from '../arguments.ts'
 import { EVENTS } from '../event-names.ts'
-import type { IBatchProcessEvent } from '../event-types.ts'
-import { type Events } from '../events.ts'
+import type { ConsumerEventMap, IBatchProcessEvent } from '../event-types.ts'
+import type { Events } from '../events.ts'
 import { rebalancing } from '../failures.ts'
 import type { RunPlan } from '../options.ts'
 import type { Committer } from './committer.ts'
@@ -14,7 +14,7 @@ import type { PauseAndSeek } from './pause-and-seek.ts'
 export interface BatchSetup {
   readonly port: ConsumerPort
   readonly plan: RunPlan
-  readonly events: Events
+  readonly events: Events<ConsumerEventMap>
   readonly committer: Committer
   readonly pauseAndSeek: PauseAndSeek
 }
@@ -105,7 +105,12 @@ export class BatchJob {
   }
 
   #resolveCount(count: number): void {
-    this.#setup.committer.resolved(count - this.lease.doneCount)
+    const { plan, committer } = this.#setup
+    const { slice, doneCount } = this.lease
+    // The threshold counts offsets, markers and compacted ones too.
+    if (plan.commitThreshold !== Infinity) {
+      committer.resolved(Number(slice.positionAfter(count).offset - slice.positionAfter(doneCount).offset))
+    }
     this.lease.doneThrough(count)
   }
 

@@ -2,22 +2,14 @@ import { Alarm } from '../../async.ts'
 import type { Consumer } from '../../consumer/consumer.ts'
 import type { ConsumerPort } from '../../consumer/port.ts'
 import type { PartitionOffset } from '../../consumer/types.ts'
-import { byTopic } from '../../partitions.ts'
-import { toOffset, toPartition } from '../arguments.ts'
+import { byTopic, partitionKey } from '../../partitions.ts'
+import { flattenOffsets, toPartitionOffsets } from '../arguments.ts'
 import { rethrow } from '../failures.ts'
 import type { RunPlan } from '../options.ts'
-import type { Offsets, TopicOffsets, TopicPartitionOffsetAndMetadata } from '../types.ts'
+import type { Offsets, TopicOffsets } from '../types.ts'
 
 /** kafkajs waits for a commit after every batch. Here the batches of this long share one, and nothing waits for it. */
 const COMMIT_GAP_MS = 100
-
-export function toPartitionOffsets(offsets: readonly TopicPartitionOffsetAndMetadata[]): PartitionOffset[] {
-  return offsets.map((each) => ({
-    ...toPartition(each),
-    nextOffset: toOffset(each.offset, 0n),
-    metadata: each.metadata,
-  }))
-}
 
 export function toTopicOffsets(offsets: readonly PartitionOffset[]): TopicOffsets[] {
   return byTopic(offsets, (topic, list) => {
@@ -34,7 +26,9 @@ export class Committer {
   readonly #port: ConsumerPort
   readonly #plan: RunPlan
   readonly #alarm = new Alarm(() => void this.auto())
-  /** Messages resolved since the last commit. */
+  /** What transactions have committed since this member did, by partition. */
+  readonly #inTransactions = new Map<string, bigint>()
+  /** Offsets resolved since the last commit. */
   #resolved = 0
   #lastAt = performance.now()
   #running = 0
@@ -44,10 +38,19 @@ export class Committer {
     this.#port = port
     this.#plan = plan
     consumer.on('close', () => this.#alarm.clear())
+    consumer.on('assigned', () => this.#inTransactions.clear())
+    consumer.on('commit', ({ offsets }) => {
+      for (const each of offsets) this.#inTransactions.delete(partitionKey(each))
+    })
   }
 
   resolved(count: number): void {
     this.#resolved += count
+  }
+
+  committedInTransaction(offsets: readonly PartitionOffset[]): void {
+    for (const each of offsets) this.#inTransactions.set(partitionKey(each), each.nextOffset)
+    this.#resolved = 0
   }
 
   /** Whether `autoCommitThreshold` or `autoCommitInterval` has been reached. */
@@ -84,11 +87,13 @@ export class Committer {
   readonly ifNecessary = async (offsets?: Partial<Offsets>): Promise<void> => {
     if (!offsets) return this.due ? this.#consumer.commit().then(() => this.#restart(), rethrow) : undefined
     const { topics = this.uncommitted().topics } = offsets
-    const flat = topics.flatMap(({ topic, partitions }) => partitions.map((each) => ({ topic, ...each })))
-    return this.raw(toPartitionOffsets(flat))
+    return this.raw(toPartitionOffsets(flattenOffsets(topics)))
   }
 
-  readonly uncommitted = (): Offsets => ({ topics: toTopicOffsets(this.#port.uncommitted()) })
+  readonly uncommitted = (): Offsets => {
+    const isNews = (each: PartitionOffset): boolean => this.#inTransactions.get(partitionKey(each)) !== each.nextOffset
+    return { topics: toTopicOffsets(this.#port.uncommitted().filter(isNews)) }
+  }
 
   #restart(): void {
     this.#resolved = 0

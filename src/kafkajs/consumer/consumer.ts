@@ -1,34 +1,45 @@
+import { Admin } from '../../admin/index.ts'
+import { withinTimeout } from '../../client/client.ts'
 import { checkOptions } from '../../consumer/options.ts'
+import { Runs } from '../../consumer/runs.ts'
 import type { ConsumerOptions } from '../../consumer/types.ts'
-import type { OdradekError } from '../../errors.ts'
 import { nest } from '../../group/topic-lists.ts'
 import { selectTopics } from '../../processing/topics.ts'
-import { refuse, type TopicChoice, toChoices, toOffset, toPartition, toTopics } from '../arguments.ts'
-import { PartitionAssigners, toAssignor } from '../assigners.ts'
+import { toGroupDescription } from '../admin/groups.ts'
+import {
+  refuse,
+  type TopicChoice,
+  toChoices,
+  toPartition,
+  toPartitionOffsets,
+  toPlace,
+  toTopics,
+} from '../arguments.ts'
 import { EVENTS } from '../event-names.ts'
+import type { ConsumerEventMap } from '../event-types.ts'
 import { Events } from '../events.ts'
 import { rethrow, translating } from '../failures.ts'
 import { Link } from '../link.ts'
-import { clusterOptions, groupOptions, retryPlan, runPlan } from '../options.ts'
-import type { Cluster, ConsumerConfig, KafkaConfig, Logger } from '../types.ts'
-import { toPartitionOffsets } from './committer.ts'
+import { clientOptions, groupOptions, retryPlan, runPlan, type Shared } from '../options.ts'
+import type { ConsumerConfig } from '../types.ts'
+import { PartitionAssigners, toAssignor } from './assigners.ts'
+import { clusterView } from './cluster-view.ts'
+import { Lookups } from './lookups.ts'
 import type { Session, Subscribed } from './session.ts'
 import { Supervisor } from './supervisor.ts'
-import type { Consumer } from './types.ts'
-
-const LATEST = -1n
-const EARLIEST = -2n
+import type { MonitoredConsumer } from './types.ts'
 
 /** A plain object, as in kafkajs: programs take its methods off it, and instrumentation replaces them. */
-export function createConsumer(client: KafkaConfig, config: ConsumerConfig, rootLogger: Logger): Consumer {
+export function createConsumer(shared: Shared, config: ConsumerConfig): MonitoredConsumer {
+  const { client, transactionOffsets } = shared
   const { groupId, partitionAssigners, allowAutoTopicCreation = true } = config
   if (!groupId) refuse('Consumer groupId must be a non-empty string.')
-  const logger = rootLogger.namespace('Consumer')
-  const transport = clusterOptions(client, config, rootLogger)
-  const events = new Events(logger, transport.clientId as string)
-  const cluster = clusterView(() => supervisor.session)
+  const logger = shared.logger.namespace('Consumer')
+  const connection = clientOptions(shared, config, logger)
+  const events = new Events<ConsumerEventMap>(EVENTS, logger, connection.clientId)
+  const cluster = clusterView(() => supervisor.session?.port.cluster)
   const options: ConsumerOptions = {
-    ...transport,
+    ...connection,
     ...groupOptions(config),
     // The first lets kafkajs members in. The second gets this member into a group that native consumers started.
     assignors: partitionAssigners?.map((create) => {
@@ -36,20 +47,15 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
         ? 'RoundRobinAssigner'
         : toAssignor(create({ groupId, logger, cluster }))
     }) ?? ['RoundRobinAssigner', 'cooperative-sticky'],
-    // A fatal error is logged as the crash that it causes.
-    logger: { warn: (line) => logger.warn(line, { groupId }), error: (line) => logger.debug(line, { groupId }) },
   }
   checkOptions(options as ConsumerOptions<unknown, unknown>)
 
-  const warn = ({ message }: OdradekError): void => logger.warn(message, { groupId })
-  const link = new Link(transport, retryPlan(client.retry), {
-    warn,
-    fatal: warn,
-    request: (info) => events.request(info),
-  })
+  const lookups = new Lookups(new Link(() => events.hear(new Admin(connection)), retryPlan(client.retry)), connection)
   const subscriptions: Subscribed[] = []
   const retry = retryPlan(client.retry, config.retry ?? { retries: 5 })
-  const supervisor: Supervisor = new Supervisor({ options, groupId, subscriptions, retry, events, logger })
+  const runs = new Runs()
+  const setup = { options, groupId, subscriptions, retry, events, logger, runs, transactionOffsets }
+  const supervisor: Supervisor = new Supervisor(setup)
 
   const running = (): Session => {
     return supervisor.session ?? refuse('Consumer group was not initialized, consumer#run must be called first')
@@ -59,14 +65,13 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
     running().pauseAndSeek.setPaused(paused, choices)
   }
 
-  return {
+  const consumer: MonitoredConsumer = {
     events: EVENTS,
-    on: (name, listener) => events.on(name, listener),
+    on: events.on,
     logger: () => logger,
 
     async connect() {
-      link.keep = !supervisor.session
-      await link.connect()
+      await lookups.connect(!supervisor.session)
       events.emit(EVENTS.CONNECT)
     },
 
@@ -77,7 +82,7 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
       const entry = { ...selection, fromBeginning: Boolean(subscription.fromBeginning) }
       subscriptions.push(entry)
       try {
-        if (selection.names.length > 0) await link.checkTopics(selection.names, allowAutoTopicCreation)
+        if (selection.names.length > 0) await lookups.checkTopics(selection.names, allowAutoTopicCreation)
       } catch (error) {
         if (!supervisor.session) subscriptions.splice(subscriptions.indexOf(entry), 1)
         throw error
@@ -88,7 +93,7 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
       if (supervisor.session)
         return logger.warn('consumer#run was called, but the consumer is already running', { groupId })
       const plan = translating(() => runPlan(runConfig))
-      link.release()
+      lookups.release()
       await supervisor.start(plan)
     },
 
@@ -96,7 +101,7 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
 
     async disconnect() {
       await supervisor.stop()
-      link.close()
+      await lookups.close()
       events.emit(EVENTS.DISCONNECT)
     },
 
@@ -109,28 +114,23 @@ export function createConsumer(client: KafkaConfig, config: ConsumerConfig, root
 
     seek(target) {
       const partition = toPartition(target)
-      const offset = toOffset(target.offset, EARLIEST)
-      const place = offset === EARLIEST ? 'earliest' : offset === LATEST ? 'latest' : offset
+      const place = toPlace(target.offset)
       translating(() => running().pauseAndSeek.seek(partition, place))
     },
 
-    describeGroup: () => link.describeGroup(groupId),
+    async describeGroup() {
+      const { port } = supervisor.session ?? {}
+      if (port?.lifecycle.connection !== 'connected' || port.lifecycle.stopping) return lookups.describeGroup(groupId)
+      const described = await withinTimeout(port.cluster, 'describeGroup()', port.describeGroup()).catch(rethrow)
+      return toGroupDescription(groupId, described)
+    },
+
+    health: () => supervisor.health(),
+    lag: async () => supervisor.session?.consumer.lag().catch(rethrow) ?? [],
     pause: (choices) => setPaused(true, choices),
     resume: (choices) => setPaused(false, choices),
     paused: () => nest(supervisor.session?.consumer.paused() ?? []),
   }
-}
-
-function clusterView(current: () => Session | undefined): Cluster {
-  return {
-    findTopicPartitionMetadata(topic) {
-      const partitions = current()?.port.cluster.metadata.topic(topic)?.partitions ?? []
-      return partitions.map(({ leader, replicas }, partitionId) => {
-        return { partitionErrorCode: 0, partitionId, leader, replicas: [...replicas] }
-      })
-    },
-    async refreshMetadata() {
-      await current()?.port.cluster.metadata.refresh().catch(rethrow)
-    },
-  }
+  runs.register(consumer)
+  return consumer
 }

@@ -1,16 +1,21 @@
 import { deferred } from '../../async.ts'
 import { Consumer } from '../../consumer/consumer.ts'
 import { type ConsumerPort, portOf } from '../../consumer/port.ts'
+import type { Runs } from '../../consumer/runs.ts'
 import type { ConsumerOptions } from '../../consumer/types.ts'
+import { groupBy, type TopicPartition } from '../../partitions.ts'
 import type { TopicSelection } from '../../processing/topics.ts'
-import { assignmentOf } from '../assigners.ts'
 import { EVENTS } from '../event-names.ts'
-import { type Events } from '../events.ts'
+import type { ConsumerEventMap } from '../event-types.ts'
+import type { Events } from '../events.ts'
 import { type RetryPlan, translate } from '../failures.ts'
 import type { RunPlan } from '../options.ts'
+import type { TransactionOffsets } from '../transaction-offsets.ts'
 import type { Logger } from '../types.ts'
+import { assignmentOf } from './assigners.ts'
 import { Committer, toTopicOffsets } from './committer.ts'
 import { Dispatcher } from './dispatcher.ts'
+import { relayFetches } from './fetch-events.ts'
 import { PauseAndSeek } from './pause-and-seek.ts'
 
 export interface Subscribed extends TopicSelection {
@@ -22,8 +27,10 @@ export interface SessionSetup {
   groupId: string
   subscriptions: readonly Subscribed[]
   retry: RetryPlan
-  events: Events
+  events: Events<ConsumerEventMap>
   logger: Logger
+  runs: Runs
+  transactionOffsets: TransactionOffsets
 }
 
 /** One native consumer, from `run` to a stop or a crash. */
@@ -38,7 +45,7 @@ export class Session {
   readonly ended: Promise<Error | undefined>
 
   constructor(setup: SessionSetup, plan: RunPlan) {
-    const { options, subscriptions, retry, events, logger } = setup
+    const { options, groupId, subscriptions, retry, events, logger, runs, transactionOffsets } = setup
     const topics = subscriptions.flatMap(({ names, patterns }) => [...names, ...patterns])
     const consumer = new Consumer({ ...options, topics, autoCommit: plan.autoCommit })
     const port = portOf(consumer)
@@ -60,11 +67,19 @@ export class Session {
     this.#relayEvents(setup)
     consumer.on('assigned', () => assigned.resolve())
 
-    port.setFromByTopic((topic) => {
-      const last = subscriptions.findLast(({ names, patterns }) => {
-        return names.includes(topic) || patterns.some((pattern) => pattern.test(topic))
-      })
-      return last?.fromBeginning ? 'earliest' : 'latest'
+    relayFetches(consumer, port, events, options.fetch?.maxWaitMs as number)
+    const stopHearing = transactionOffsets.on(
+      (id, offsets) => id === groupId && committer.committedInTransaction(offsets),
+    )
+    consumer.on('close', stopHearing)
+    runs.began(consumer)
+
+    const fromBeginning = (topic: string): boolean => subscriptions.findLast(covers(topic))?.fromBeginning === true
+    port.setFromByTopic((topic) => (fromBeginning(topic) ? 'earliest' : 'latest'))
+    consumer.on('gap', (gap) => {
+      // After a seek past the end, kafkajs starts as if there were no commit.
+      if (gap.reason !== 'out-of-range' || !fromBeginning(gap.topic)) return
+      queueMicrotask(() => port.lifecycle.stopping || pauseAndSeek.seek(gap, 'earliest'))
     })
     port.read(new Dispatcher({ port, plan, events, committer, pauseAndSeek, retry, logger, crash }), plan.concurrency)
     // kafkajs says so at every start, and health checks learn from it that a restart has worked. A failure is the crash.
@@ -74,7 +89,7 @@ export class Session {
     )
   }
 
-  #relayEvents({ groupId, events, logger }: SessionSetup): void {
+  #relayEvents({ groupId, subscriptions, events, logger }: SessionSetup): void {
     const { consumer, port } = this
     const membership = (): { groupId: string; memberId: string; groupGenerationId: number } => {
       const { memberId = '', generation = -1 } = port.member() ?? {}
@@ -94,7 +109,7 @@ export class Session {
         memberId,
         leaderId,
         isLeader: leaderId === memberId,
-        memberAssignment: assignmentOf(assignment),
+        memberAssignment: assignmentOf(asSubscribed(assignment, subscriptions)),
         groupProtocol: assignor ?? '',
         duration: Date.now() - (joinStartedAt ?? Date.now()),
       }
@@ -106,11 +121,7 @@ export class Session {
     consumer.on('commit', ({ offsets }) => {
       events.emit(EVENTS.COMMIT_OFFSETS, { ...membership(), topics: toTopicOffsets(offsets) })
     })
-    consumer.on('fetch', ({ nodeId, durationMs }) => {
-      events.emit(EVENTS.FETCH_START, { nodeId })
-      events.emit(EVENTS.FETCH, { numberOfBatches: 0, duration: Math.round(durationMs), nodeId })
-    })
-    consumer.on('request', (info) => events.request(info))
+    events.hear(consumer)
     consumer.on('warning', ({ code }) => {
       if (code !== 'INCONSISTENT_GROUP' || !events.has(EVENTS.RECEIVED_UNSUBSCRIBED_TOPICS)) return
       // The warning has been logged, so nothing is hidden if this fails.
@@ -119,7 +130,7 @@ export class Session {
   }
 
   /** The member drops topics that it did not ask for, so only the coordinator has the whole assignment. */
-  async #reportStrayTopics(groupId: string, events: Events): Promise<void> {
+  async #reportStrayTopics(groupId: string, events: Events<ConsumerEventMap>): Promise<void> {
     const { memberId = '', generation: generationId = -1 } = this.port.member() ?? {}
     const { members = [] } = (await this.port.describeGroup()) ?? {}
     const assignedTopics = Object.keys(
@@ -131,4 +142,15 @@ export class Session {
     const topics = { assignedTopics, topicsSubscribed, topicsNotSubscribed }
     events.emit(EVENTS.RECEIVED_UNSUBSCRIBED_TOPICS, { groupId, generationId, memberId, ...topics })
   }
+}
+
+function covers(topic: string): (subscribed: Subscribed) => boolean {
+  return ({ names, patterns }) => names.includes(topic) || patterns.some((pattern) => pattern.test(topic))
+}
+
+/** In the order in which their topics were named, and those of patterns after them. */
+function asSubscribed(assignment: readonly TopicPartition[], subscriptions: readonly Subscribed[]): TopicPartition[] {
+  const owned = groupBy(assignment, ({ topic }) => topic)
+  const topics = new Set([...subscriptions.flatMap(({ names }) => names), ...owned.keys()])
+  return [...topics].flatMap((topic) => owned.get(topic) ?? [])
 }

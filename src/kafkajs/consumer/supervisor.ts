@@ -1,9 +1,12 @@
 import { messageOf } from '../../errors.ts'
+import type { Health } from '../../processing/types.ts'
 import { KafkaJSNumberOfRetriesExceeded } from '../errors.ts'
 import { EVENTS } from '../event-names.ts'
 import { deservesRestart, retryTimeMs } from '../failures.ts'
 import type { RunPlan } from '../options.ts'
 import { Session, type SessionSetup } from './session.ts'
+
+const NOT_RUNNING: Health = { live: true, ready: false, reason: 'not running' }
 
 /** Starts sessions, stops them, and starts another after a crash. */
 export class Supervisor {
@@ -14,6 +17,8 @@ export class Supervisor {
   /** Rises with each `start` and `stop`, which calls off a restart that was on its way. */
   #turn = 0
   #restartTimer: NodeJS.Timeout | undefined
+  /** The answer of `health` while there is no session. */
+  #between = NOT_RUNNING
 
   constructor(setup: SessionSetup) {
     this.#setup = setup
@@ -44,7 +49,16 @@ export class Supervisor {
     this.#setup.logger.info('Stopped', { groupId: this.#setup.groupId })
   }
 
+  /** A session that ends may be followed by another, so only a crash without a restart is the end of life. */
+  health(): Health {
+    const { consumer, port } = this.session ?? {}
+    if (!consumer) return { ...this.#between }
+    const health = consumer.health()
+    return port?.lifecycle.error || port?.lifecycle.isClosed ? { ...health, live: true } : health
+  }
+
   #nextTurn(): number {
+    this.#between = NOT_RUNNING
     clearTimeout(this.#restartTimer)
     return ++this.#turn
   }
@@ -60,6 +74,9 @@ export class Supervisor {
       logger.error(`Restarting the consumer in ${retryTime}ms`, { groupId, retryTime })
       // Set before the event, so that a listener's `stop` or `run` calls it off.
       this.#restartTimer = setTimeout(() => void this.start(plan), retryTime)
+    }
+    if (turn === this.#turn) {
+      this.#between = { live: restart, ready: false, reason: `${restart ? 'restarting' : 'crashed'}: ${error.message}` }
     }
     events.emit(EVENTS.CRASH, { error, groupId, restart })
   }

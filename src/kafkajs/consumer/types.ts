@@ -1,4 +1,5 @@
-import type { ConsumerEventMap, ConsumerEvents, RemoveInstrumentationEventListener } from '../event-types.ts'
+import type { Consumer as NativeConsumer } from '../../consumer/consumer.ts'
+import type { ConsumerEventMap, ConsumerEvents, Emitter } from '../event-types.ts'
 import type {
   ConsumerRunConfig,
   ConsumerSubscribeTopic,
@@ -10,7 +11,7 @@ import type {
   TopicPartitions,
 } from '../types.ts'
 
-export interface Consumer {
+export interface Consumer extends Emitter<ConsumerEventMap> {
   connect(): Promise<void>
   disconnect(): Promise<void>
   subscribe(subscription: ConsumerSubscribeTopics | ConsumerSubscribeTopic): Promise<void>
@@ -23,10 +24,9 @@ export interface Consumer {
   pause(topics: { topic: string; partitions?: number[] }[]): void
   resume(topics: { topic: string; partitions?: number[] }[]): void
   paused(): TopicPartitions[]
-  on<Name extends keyof ConsumerEventMap>(
-    name: Name,
-    listener: (event: ConsumerEventMap[Name]) => void,
-  ): RemoveInstrumentationEventListener<Name>
   logger(): Logger
   readonly events: ConsumerEvents
 }
+
+/** What `kafka.consumer()` gives. These two methods are not in kafkajs: see docs/monitoring.md. */
+export interface MonitoredConsumer extends Consumer, Pick<NativeConsumer, 'health' | 'lag'> {}

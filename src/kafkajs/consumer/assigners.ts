@@ -1,7 +1,7 @@
-import { type Assignor, builtInAssignors } from '../group/index.ts'
-import { flatten, nest } from '../group/topic-lists.ts'
-import type { TopicPartition } from '../partitions.ts'
-import { decodeAssignment, decodeSubscription, encodeAssignment, encodeSubscription } from '../protocol/index.ts'
+import { type Assignor, builtInAssignors } from '../../group/index.ts'
+import { flatten, nest } from '../../group/topic-lists.ts'
+import type { TopicPartition } from '../../partitions.ts'
+import { decodeAssignment, decodeSubscription, encodeAssignment, encodeSubscription } from '../../protocol/index.ts'
 import type {
   Assigner,
   Assignment,
@@ -9,7 +9,7 @@ import type {
   MemberMetadata,
   PartitionAssigner,
   TopicPartitions,
-} from './types.ts'
+} from '../types.ts'
 
 type Encodable<T extends { userData: Buffer }> = Omit<T, 'userData'> & { userData?: Buffer | null }
 
