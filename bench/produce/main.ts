@@ -48,7 +48,7 @@ async function measure(row: Row, client: string, settings: Settings, windowMs: n
   const topic = `produce-${Date.now()}`
   await kafka.createTopic(topic, { partitions: 6, config: { 'file.delete.delay.ms': 0 } })
   try {
-    const job = { ...row, client, settings, topic, brokers: kafka.brokers, warmUpMs: 600, windowMs }
+    const job = { ...row, client, settings, topic, brokers: kafka.brokers, warmUpMs: 1000, windowMs }
     const nodeArgs = flags.profile && client === 'odradek' ? ['--cpu-prof'] : []
     const script = join(import.meta.dirname, 'measure.mjs')
     const result = await runChild<Record<string, number>>(script, job, { nodeArgs, timeoutMs: 30_000 })
@@ -79,7 +79,7 @@ async function compare(row: Row): Promise<void> {
   // The clients take turns, so that a slow minute falls on all of them.
   for (let run = 0; run < runs; run++) {
     for (const [client, all] of results) {
-      all.push(await measure(row, client, tuning[`${row.name} ${client}`] ?? candidates[client]![0]!, 1200))
+      all.push(await measure(row, client, tuning[`${row.name} ${client}`] ?? candidates[client]![0]!, 1000))
     }
   }
   const rateOf = (client: string): number => median(results.get(client)?.map(({ rate }) => rate) ?? [])

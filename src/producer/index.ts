@@ -9,6 +9,7 @@ export {
   stringSerializer,
 } from './serializers.ts'
 export type {
+  Consumed,
   ConsumedOffset,
   GroupConsumer,
   OpenTransaction,

@@ -3,9 +3,10 @@ import { arrayOf, callable, having, integer, MAX_INT32, must, text } from '../cl
 import { topicName } from '../client/topics.ts'
 import { asOdradekError, OdradekError } from '../errors.ts'
 import { partitionKey } from '../partitions.ts'
-import { commitUnknown, type TransactionOffset, type Transactions } from './core/index.ts'
+import { commitUnknown, type GroupMetadata, type TransactionOffset, type Transactions } from './core/index.ts'
 import type { Records, Sends } from './sends.ts'
 import type {
+  Consumed,
   ConsumedOffset,
   GroupConsumer,
   OpenTransaction,
@@ -72,16 +73,17 @@ export class ProducerTransaction<K, V> implements OpenTransaction<K, V> {
     return this.#ended ? this.#refuse() : reportedByCommit(this.#sends.send(input, options, this.#fail))
   }
 
-  sendOffsets(consumer: GroupConsumer, given: ConsumedOffset | readonly ConsumedOffset[]): Promise<void> {
+  sendOffsets(consumer: GroupConsumer, given: Consumed): Promise<void> {
     if (this.#ended) return this.#refuse()
     try {
-      const records: readonly ConsumedOffset[] = Array.isArray(given) ? given : [given]
+      const records = listOf(given)
       checkConsumer(consumer, 'consumer')
       checkRecords(records, 'records')
       if (records.length === 0) return Promise.resolve()
-      const group = consumer.groupMetadata(records as never[])
+      // A `Consumer` also gives the commits themselves, with their leader epochs and metadata.
+      const group: GroupMetadata & { offsets?: TransactionOffset[] } = consumer.groupMetadata(records as never[])
       checkGroup(group, 'consumer.groupMetadata()')
-      return this.#transactions.sendOffsets(offsetsAfter(records), group)
+      return this.#transactions.sendOffsets(group.offsets ?? offsetsAfter(records), group)
     } catch (error) {
       this.#fail(asOdradekError(error))
       return reportedByCommit(Promise.reject(error))
@@ -156,6 +158,11 @@ function reportedByCommit<T>(promise: Promise<T>): Promise<T> {
 }
 
 function ignore(): void {}
+
+function listOf(given: Consumed): readonly ConsumedOffset[] {
+  const list: unknown = (given as { records?: unknown } | undefined)?.records ?? given
+  return (Array.isArray(list) ? list : [list]) as ConsumedOffset[]
+}
 
 function offsetsAfter(records: readonly ConsumedOffset[]): TransactionOffset[] {
   const next = new Map<string, TransactionOffset>()

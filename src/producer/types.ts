@@ -80,6 +80,9 @@ export interface ConsumedOffset {
   offset: bigint
 }
 
+/** A record, some records or a batch. */
+export type Consumed = ConsumedOffset | readonly ConsumedOffset[] | { readonly records: readonly ConsumedOffset[] }
+
 /** A `Consumer` fits. */
 export interface GroupConsumer {
   /** It is given the records of `sendOffsets`, whatever their type, and may throw if they are no longer its own. */
@@ -91,7 +94,7 @@ export interface Transaction<K = Payload, V = Payload> {
   send(record: ProducerRecord<K, V>, options?: SendOptions): Promise<SendResult>
   send(records: readonly ProducerRecord<K, V>[], options?: SendOptions): Promise<SendResult[]>
   /** Commits, with the transaction, the offset after the last of these records in each partition. */
-  sendOffsets(consumer: GroupConsumer, records: ConsumedOffset | readonly ConsumedOffset[]): Promise<void>
+  sendOffsets(consumer: GroupConsumer, records: Consumed): Promise<void>
 }
 
 /** A transaction that its caller ends. */

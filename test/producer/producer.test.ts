@@ -61,7 +61,7 @@ describe('batching', () => {
       const results = await producer.send(numbers(10).map(() => ({ topic: 't', value: 'v' })))
       used.push(...new Set(results.map(({ partition }) => partition)))
     }
-    expect(used.sort()).toEqual([0, 0, 1, 1, 3, 3])
+    expect(used.sort((a, b) => a - b)).toEqual([0, 0, 1, 1, 3, 3])
   })
 
   test('a call chooses its own compression and acks, and keeps its place', async () => {
@@ -114,11 +114,21 @@ describe('batching', () => {
     expect(texts(cluster.read('t')).map(Number)).toEqual(numbers(100))
   })
 
+  test('a caller that never waits is refused, far past the limit', async () => {
+    const cluster = await testCluster()
+    cluster.moveLeader('t', 0, -1)
+    const producer = producerFor(cluster, { closeTimeoutMs: 0 })
+    const value = Buffer.alloc(55 << 20)
+    const sends = numbers(11).map(() => errorOf(producer.send({ topic: 't', value })))
+    await producer.close()
+    expect((await Promise.all(sends)).map(({ code }) => code)).toEqual([...Array(10).fill('CLOSED'), 'BUFFER_FULL'])
+  })
+
   test('a partitioner chooses, declines or fails for each record', async () => {
     const cluster = await testCluster({}, 3)
     const producer = producerFor(cluster, {
       partitioner: ({ value, partitions }) =>
-        `${value}` === 'last' ? partitions.length - 1 : `${value}` === 'bad' ? 3 : undefined,
+        String(value) === 'last' ? partitions.length - 1 : String(value) === 'bad' ? 3 : undefined,
     })
     const { results } = await errorOf(
       producer.send(['last', 'bad', 'any'].map((value) => ({ topic: 't', key: 'a', value }))),

@@ -63,7 +63,7 @@ describe.each([1, 2] as const)('under protocol %i', (transactionVersion) => {
   )
 
   test('nothing of an aborted transaction reaches the next', async () => {
-    let release = (_: string) => {}
+    let release!: (text: string) => void
     const slow = new Promise<string>((resolve) => (release = resolve))
     const { producer, write, read } = await setUp({
       serializers: { value: (text: string) => (text === 'slow' ? slow : text) },
@@ -173,7 +173,12 @@ describe.each([1, 2] as const)('under protocol %i', (transactionVersion) => {
 
     test('one of them that fails dooms only the next', async () => {
       const { broker, transactions, append, outcomes, read } = await setUpCore()
-      broker.intercept('EndTxn', async () => void (await expect.poll(() => outcomes.bad).toBeDefined()))
+      broker.intercept('EndTxn', () =>
+        expect
+          .poll(() => outcomes.bad)
+          .toBeDefined()
+          .then(() => {}),
+      )
       append('a')
       const committed = transactions.commit()
       append('b')

@@ -1,7 +1,7 @@
 import { Producer } from '../../../dist/index.js'
 
-export async function open({ brokers, topic, compression }) {
-  const producer = new Producer({ brokers, compression })
+export async function open({ brokers, topic, compression, settings }) {
+  const producer = new Producer({ brokers, compression, ...settings })
   await producer.connect()
   return {
     record: (key, value) => ({ topic, key, value }),

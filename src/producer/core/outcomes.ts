@@ -89,7 +89,8 @@ export class Outcomes {
     this.#accumulator.divided(batch, kept.length + excluded.size)
     for (const [index, part] of excluded) {
       const details = { broker: error.broker, message: messages.get(index) }
-      this.#accumulator.failed(queue, part, partitionError(result.errorCode, 'Writing to', queue, details))
+      const own = partitionError(result.errorCode, 'Writing to', queue, details)
+      this.#accumulator.failed(queue, part, own.retriable ? restated(own, own.message) : own)
     }
   }
 }

@@ -104,18 +104,18 @@ export class Sender {
   /** Undefined if the queue must wait. */
   #leaderOf(queue: PartitionQueue): Broker | undefined {
     const { sequence } = queue
-    const found = findLeader(this.#cluster.metadata, queue, WHAT)
-    if (found instanceof OdradekError) {
-      queue.trouble = found
-      this.#accumulator.topics.refresh()
-      return undefined
-    }
-    const nodeId = found.leader
+    const { metadata } = this.#cluster
+    const nodeId = metadata.partition(queue)?.leader ?? -1
     if (this.#leaders.get(queue) !== nodeId) {
       // The old leader may never answer. Only with sequences is it safe not to wait for it.
       if (sequence.inFlight && sequence.identity === NOT_IDEMPOTENT) return undefined
       sequence.withdraw()
       this.#leaders.set(queue, nodeId)
+      if (nodeId < 0) queue.trouble = findLeader(metadata, queue, WHAT) as OdradekError
+    }
+    if (nodeId < 0) {
+      this.#accumulator.topics.refresh()
+      return undefined
     }
     let broker = this.#brokers.get(nodeId)
     if (!broker) this.#brokers.set(nodeId, (broker = { nodeId, inFlight: 0, compressed: undefined }))

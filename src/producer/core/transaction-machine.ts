@@ -113,7 +113,9 @@ export class TransactionMachine {
 
   /** When the machine next needs a `tick`; `Infinity` for never. */
   deadline(): number {
-    return !this.#pending && this.#nextRequest() ? this.#retryAt : Infinity
+    return !this.#pending && ((this.#phase === 'open' && this.#wanted.size > 0) || this.#nextRequest())
+      ? this.#retryAt
+      : Infinity
   }
 
   step(event: Event, now: number): Effect[] {

@@ -12,6 +12,7 @@ import {
   InitProducerId,
   isRetriableCode,
   KafkaCode,
+  Produce,
   TxnOffsetCommit,
 } from '../../protocol/index.ts'
 import type { Request, Success } from './transaction-machine.ts'
@@ -68,7 +69,10 @@ export class TransactionRequests {
     const { transactionalId, timeoutMs: transactionTimeoutMs } = this.#settings
     const { finalizedFeatures } = await this.#coordinator.send(ApiVersions, SOFTWARE)
     const level = finalizedFeatures.find(({ name }) => name === 'transaction.version')?.maxVersionLevel ?? 0
-    const hasSecond = level >= 2 && (await this.#coordinator.version(EndTxn)) > FIRST_PROTOCOL.EndTxn
+    let hasSecond = level >= 2
+    for (const api of [Produce, EndTxn, TxnOffsetCommit]) {
+      hasSecond &&= (await this.#coordinator.version(api)) > FIRST_PROTOCOL[api.name as keyof typeof FIRST_PROTOCOL]
+    }
     const { errorCode, producerId, producerEpoch } = await this.#coordinator.send(
       InitProducerId,
       (version) => ({

@@ -123,8 +123,9 @@ function run(seed: number) {
     () => {
       const pending = [...answers.splice(0).map(([attempt]) => attempt), ...onWire, ...started.splice(0)]
       strays.push(...onWire.splice(0))
-      if (random() < 0.5) partition.restart()
-      else if (random() < 0.5) {
+      const cause = pick(4)
+      if (cause < 2) partition.restart()
+      else if (cause === 2) {
         // The requests that were on their way went to the old leader.
         strays.length = 0
         partition.truncate()
