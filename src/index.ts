@@ -13,6 +13,8 @@ export type {
   TlsOption,
 } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
+export type { GroupMetadata } from './consumer/manual-commit.ts'
+export type { BatchOf, Deserialized, RecordOf, TopicBatch, TopicRecord } from './consumer/record-types.ts'
 export type {
   Batch,
   ConsumerEvents,
@@ -21,6 +23,7 @@ export type {
   Hook,
   Ordering,
   PartitionOffset,
+  RunContext,
   RunOptions,
   SeekTarget,
   Stats,
@@ -29,6 +32,7 @@ export { type ErrorCode, type ErrorDetails, OdradekError } from './errors.ts'
 export type { Gap, OffsetSpec, PartitionLag } from './fetch/index.ts'
 export type { Assignment, Assignor, AssignorInput, AssignorMember, AssignorName } from './group/index.ts'
 export type { TopicPartition } from './partitions.ts'
+export { original, type Retried } from './processing/dead-letter.ts'
 export {
   bytes,
   type Deserializer,
@@ -38,7 +42,17 @@ export {
 } from './processing/deserializers.ts'
 export { header } from './processing/header.ts'
 export type { Delivery } from './processing/tracing.ts'
-export type { AnyRecord, FailureOutcome, HandlerContext, Health, Retry, Topics } from './processing/types.ts'
+export type {
+  AnyRecord,
+  FailureOutcome,
+  HandlerContext,
+  Health,
+  OutageSource,
+  Retry,
+  RetryTopic,
+  TopicDeserializers,
+  Topics,
+} from './processing/types.ts'
 export * from './producer/index.ts'
 export type { Codecs, ConsumerRecord, Header, TimestampType } from './protocol/records/index.ts'
 export { ShareConsumer } from './share/share-consumer.ts'
@@ -49,4 +63,3 @@ export type {
   ShareRunOptions,
   ShareStats,
 } from './share/types.ts'
-export type { GroupMetadata } from './consumer/manual-commit.ts'

@@ -4,9 +4,9 @@ import { waitMs } from '../client/checks.ts'
 import { Fetcher, type PartitionLag } from '../fetch/index.ts'
 import { sortedPartitions, type TopicPartition } from '../partitions.ts'
 import { HealthMonitor } from '../processing/health.ts'
+import { recordsPerSecond } from '../processing/options.ts'
 import { createProcessing } from '../processing/processing.ts'
-import type { Health, Topics } from '../processing/types.ts'
-import type { ConsumerRecord } from '../protocol/records/index.ts'
+import type { Health, TopicDeserializers, Topics } from '../processing/types.ts'
 import { Assignment } from './assignment/assignment.ts'
 import { caughtUp } from './assignment/caught-up.ts'
 import { FirstSubscription } from './assignment/first-subscription.ts'
@@ -37,10 +37,10 @@ import {
 } from './manual-commit.ts'
 import { aPartition, checkOptions, fetchSettings, seekTarget, somePartitions } from './options.ts'
 import { openPort } from './port.ts'
+import type { BatchOf, RecordOf } from './record-types.ts'
 import { countStats } from './stats.ts'
 import type {
   AnyOptions,
-  Batch,
   ConsumerEvents,
   ConsumerOptions,
   Fill,
@@ -55,7 +55,11 @@ const EVENTS = ['assigned', 'lost', 'rebalancing', 'heartbeat', 'commit', 'gap']
 /** Each part is given those above it. Only the member's and the fetcher's news travels down. */
 function wire(owner: object, options: AnyOptions) {
   const topics = options.topics ?? options.partitions?.map(({ topic }) => topic)
-  const processing = createProcessing<ConsumerEvents>(owner, { ...options, topics }, EVENTS)
+  const processing = createProcessing<ConsumerEvents>(
+    owner,
+    { ...options, topics, badRecordAdvice: 'return false for them from retry.when' },
+    EVENTS,
+  )
   const { cluster, lifecycle, reporter } = processing
   const fetcher: Fetcher = new Fetcher(cluster, fetchSettings(options), {
     fatal: lifecycle.fail,
@@ -101,11 +105,13 @@ function wire(owner: object, options: AnyOptions) {
 }
 
 /** Reads Kafka topics, alone or in a group. It connects on first use. docs/api.md has the rules. */
-export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerRecord<K, V>>, AsyncDisposable {
+export class Consumer<K = Buffer, V = Buffer, T extends TopicDeserializers = {}>
+  implements AsyncIterable<RecordOf<K, V, T>>, AsyncDisposable
+{
   readonly #parts: ReturnType<typeof wire>
   #poller: Poller | undefined
 
-  constructor(options: ConsumerOptions<K, V>) {
+  constructor(options: ConsumerOptions<K, V, T>) {
     checkOptions(options as AnyOptions)
     this.#parts = wire(this, { ...options } as AnyOptions)
   }
@@ -132,40 +138,40 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
   }
 
   /** A record is done when the loop asks for the next. Leaving the loop closes the consumer. */
-  [Symbol.asyncIterator](): AsyncIterableIterator<ConsumerRecord<K, V>> {
+  [Symbol.asyncIterator](): AsyncIterableIterator<RecordOf<K, V, T>> {
     const { processing, queue } = this.#parts
     return new RecordIterator(processing, queue, this.#autoCommits)[Symbol.asyncIterator]() as AsyncIterableIterator<
-      ConsumerRecord<K, V>
+      RecordOf<K, V, T>
     >
   }
 
   /** Batches of one partition each. A batch is done when the loop asks for the next. */
-  batches(fill: Fill = {}): AsyncIterableIterator<Batch<K, V>> {
+  batches(fill: Fill = {}): AsyncIterableIterator<BatchOf<K, V, T>> {
     const { processing, queue } = this.#parts
     return new BatchIterator(processing, queue, this.#autoCommits, this.#plan(fill)) as AsyncIterableIterator<
-      Batch<K, V>
+      BatchOf<K, V, T>
     >
   }
 
   /** Records of any partitions, or `[]` after `timeoutMs`. They are done when `poll` is called again. */
-  async poll(timeoutMs: number, fill: Fill = {}): Promise<ConsumerRecord<K, V>[]> {
+  async poll(timeoutMs: number, fill: Fill = {}): Promise<RecordOf<K, V, T>[]> {
     if (timeoutMs !== Infinity) waitMs(typeof timeoutMs === 'number' ? Math.ceil(timeoutMs) : timeoutMs, 'timeoutMs')
     this.#poller ??= new Poller(this.#parts.processing, this.#parts.queue)
-    return this.#poller.poll(timeoutMs, this.#plan(fill)) as Promise<ConsumerRecord<K, V>[]>
+    return this.#poller.poll(timeoutMs, this.#plan(fill)) as Promise<RecordOf<K, V, T>[]>
   }
 
   /** Calls a handler until the consumer closes, and rejects on a fatal error. A record is done when its handler resolves. */
-  run(options: RunOptions<K, V>): Promise<void> {
-    return run(this.#parts, options as RunOptions<unknown, unknown>)
+  run(options: RunOptions<K, V, T>): Promise<void> {
+    return run(this.#parts, options as unknown as RunOptions<unknown, unknown>)
   }
 
   /** Writes records to a Node stream in object mode or a web stream, and ends it on close. A record is done when its write has called back. */
-  pipeTo(writable: Writable | WritableStream<ConsumerRecord<K, V>>): Promise<void> {
+  pipeTo(writable: Writable | WritableStream<RecordOf<K, V, T>>): Promise<void> {
     return pipe(this.#parts, writable, this.#autoCommits)
   }
 
   /** Marks records done and commits. With no argument, covers all that was handed out. Under `run`, the done prefix only. */
-  commit(records?: ConsumerRecord<K, V> | readonly ConsumerRecord<K, V>[] | Batch<K, V>): Promise<void> {
+  commit(records?: RecordOf<K, V, T> | readonly RecordOf<K, V, T>[] | BatchOf<K, V, T>): Promise<void> {
     return records === undefined ? commitDelivered(this.#parts) : commitRecords(this.#parts, records as Committable)
   }
 
@@ -180,7 +186,7 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
   }
 
   /** What a transactional producer needs to commit for this member. It throws if any of `records` has a new owner. */
-  groupMetadata(records: ConsumerRecord<K, V> | readonly ConsumerRecord<K, V>[] | Batch<K, V> = []): GroupMetadata {
+  groupMetadata(records: RecordOf<K, V, T> | readonly RecordOf<K, V, T>[] | BatchOf<K, V, T> = []): GroupMetadata {
     return groupMetadata(this.#parts, records as Committable)
   }
 
@@ -200,6 +206,12 @@ export class Consumer<K = Buffer, V = Buffer> implements AsyncIterable<ConsumerR
   resume(partitions?: readonly TopicPartition[]): void {
     if (partitions !== undefined) somePartitions(partitions, 'partitions')
     this.#parts.pauses.set(false, partitions)
+  }
+
+  /** Changes the limit for this member. `Infinity` lifts it. */
+  setMaxRecordsPerSecond(limit: number): void {
+    recordsPerSecond(limit, 'maxRecordsPerSecond')
+    this.#parts.processing.failures.throttle.setRate(limit)
   }
 
   /** The owned partitions that are paused. */

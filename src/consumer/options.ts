@@ -1,4 +1,5 @@
 import {
+  anObject,
   arrayOf,
   boolean,
   type Check,
@@ -27,7 +28,8 @@ import {
   MAX_PROCESSING_MS,
   SESSION_TIMEOUT_MS,
 } from '../processing/options.ts'
-import { refuseOwnLetters, selectTopics } from '../processing/topics.ts'
+import { retryCheck } from '../processing/retries.ts'
+import { checkSelection, selectTopics } from '../processing/topics.ts'
 import type { AnyOptions, ConsumerOptions } from './types.ts'
 
 /** A shorter session can end before its join does, and the member would then join for ever. */
@@ -54,8 +56,24 @@ const assignor: Check = (value, name) => {
   else having({ name: text, assign: callable })(value, name)
 }
 
+const deserializerChecks = { key: callable, value: callable }
+const byTopic: Check = (value, name) => {
+  anObject(value, name)
+  for (const [topic, own] of Object.entries(value as object)) {
+    topicName(topic, name)
+    if (own !== 'original') fields(deserializerChecks)(own, `${name}.${topic}`)
+  }
+}
+const retryTopicFields = { topic: topicName, delayMs: integer(0, 365 * 24 * 3_600_000) }
+
 const consumerChecks: Record<keyof ConsumerOptions, Check> = {
   ...commonChecks,
+  deserializers: fields({ ...deserializerChecks, topics: byTopic }),
+  retry: retryCheck,
+  retryTopics: arrayOf((value, name) => {
+    having(retryTopicFields)(value, name)
+    fields(retryTopicFields)(value, name)
+  }, 1),
   groupId: text,
   partitions: arrayOf((value, name) => {
     aPartition(value, name)
@@ -94,7 +112,8 @@ export function checkOptions(options: AnyOptions): void {
   if (partitions && new Set(partitions.map(partitionKey)).size < partitions.length) {
     throw invalidOption('partitions', 'lists a partition twice')
   }
-  refuseOwnLetters(partitions?.map(({ topic }) => topic) ?? selectTopics(topics ?? []).names, options.deadLetterTopic)
+  checkSelection(selectTopics(partitions?.map(({ topic }) => topic) ?? topics ?? []), options)
+  if (partitions && options.retryTopics) throw invalidOption('retryTopics', 'cannot be used with "partitions"')
   for (const name of ['instanceId', 'assignors', 'serverAssignor'] as const) {
     if (options[name] !== undefined && (groupId === undefined || partitions)) {
       throw invalidOption(name, 'is for members of a group: it needs "groupId", and no "partitions"')

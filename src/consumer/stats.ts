@@ -14,12 +14,14 @@ interface Parts extends Membership {
 /** Starts counting events, and gives the consumer's `stats()`. */
 export function countStats({ processing, group, assignment, fetcher, queue }: Parts): () => Stats {
   const { reporter, failures } = processing
-  const counts = { fetches: 0, fetchedBytes: 0, rebalances: 0, gaps: 0, commits: 0 }
+  const counts = { fetches: 0, fetchedBytes: 0, rebalances: 0, gaps: 0, commits: 0, retries: 0, sentToRetryTopic: 0 }
   reporter.on('fetch', ({ bytes }) => {
     counts.fetches++
     counts.fetchedBytes += bytes
   })
   if (group?.member) reporter.on('assigned', () => counts.rebalances++)
+  reporter.on('retry', () => counts.retries++)
+  reporter.on('failure', ({ outcome }) => outcome === 'retryTopic' && counts.sentToRetryTopic++)
   reporter.on('gap', () => counts.gaps++)
   reporter.on('commit', () => counts.commits++)
   return () => {

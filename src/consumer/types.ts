@@ -1,14 +1,30 @@
 import type { Gap, OffsetSpec } from '../fetch/index.ts'
 import type { Assignor, AssignorName } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
-import type { CommonEvents, CommonOptions, CommonStats, HandlerContext, Retry } from '../processing/types.ts'
-import type { ConsumerRecord } from '../protocol/records/index.ts'
+import type {
+  CommonEvents,
+  CommonOptions,
+  CommonStats,
+  HandlerContext,
+  Retry,
+  RetryTopic,
+  TopicDeserializers,
+} from '../processing/types.ts'
+import type { Batch, BatchOf, RecordOf } from './record-types.ts'
 
+export type { Batch }
 export type SeekTarget = bigint | OffsetSpec
 /** A promise that it gives is awaited. The type says `void`, so that a hook can name the consumer that it is for. */
 export type Hook = (partitions: TopicPartition[]) => void
 
-export interface ConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K, V> {
+export interface ConsumerOptions<K = Buffer, V = Buffer, T extends TopicDeserializers = {}>
+  extends CommonOptions<K, V> {
+  /** With `topics`, each topic that is read has an entry there, and `key` and `value` serve those that leave one out. */
+  deserializers?: CommonOptions<K, V>['deserializers'] & { topics?: T }
+  /** For async deserializers, and the default for `run`. */
+  retry?: Retry
+  /** A record that has used its attempts goes to the next of these, and from the last to `deadLetterTopic`. */
+  retryTopics?: readonly RetryTopic[]
   /** Leave it out to read every partition and commit nothing. */
   groupId?: string
   /** Manual assignment. With `groupId`, commits without joining. */
@@ -37,11 +53,6 @@ export interface ConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K
   heartbeatIntervalMs?: number
 }
 
-export interface Batch<K = Buffer, V = Buffer> extends TopicPartition {
-  records: ConsumerRecord<K, V>[]
-  highWatermark: bigint
-}
-
 /** How many records to gather before handing them over, and for how long. */
 export interface Fill {
   minRecords?: number
@@ -51,9 +62,16 @@ export interface Fill {
 
 export type Ordering = 'partition' | 'key' | 'none'
 
-export interface RunOptions<K = Buffer, V = Buffer> extends Fill {
-  eachRecord?: (record: ConsumerRecord<K, V>, context: HandlerContext) => unknown
-  eachBatch?: (batch: Batch<K, V>, context: HandlerContext) => unknown
+export interface RunContext extends HandlerContext {
+  /** Aborts when a stop or revoke waits for this handler. A throw after that leaves the record uncommitted, and is no failure. */
+  readonly stopping: AbortSignal
+}
+
+export interface RunOptions<K = Buffer, V = Buffer, T = {}> extends Fill {
+  eachRecord?: (record: RecordOf<K, V, T>, context: RunContext) => unknown
+  eachBatch?: (batch: BatchOf<K, V, T>, context: RunContext) => unknown
+  /** As `eachBatch`, with the records of all partitions at once. */
+  eachPoll?: (records: RecordOf<K, V, T>[], context: RunContext) => unknown
   concurrency?: number
   ordering?: Ordering
   retry?: Retry
@@ -69,6 +87,7 @@ export interface Stats extends CommonStats {
   commits: number
   rebalances: number
   retries: number
+  sentToRetryTopic: number
   gaps: number
   /** The last known lag of all owned partitions. Null until each has been fetched from. */
   lag: number | null
@@ -86,4 +105,4 @@ export interface ConsumerEvents extends CommonEvents {
   heartbeat: { memberId: string; generation: number }
 }
 
-export type AnyOptions = ConsumerOptions<unknown, unknown>
+export type AnyOptions = ConsumerOptions<unknown, unknown, TopicDeserializers>

@@ -11,7 +11,7 @@ import { fields, must } from '../client/checks.ts'
 import type { Consumer } from '../consumer/consumer.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
 import { type Tracer, tracingOf } from '../processing/tracing.ts'
-import type { CommonEvents } from '../processing/types.ts'
+import type { CommonEvents, TopicDeserializers } from '../processing/types.ts'
 import type { ShareConsumer } from '../share/share-consumer.ts'
 import { operation, sharedDestination } from './attributes.ts'
 import { observeLag } from './lag.ts'
@@ -46,8 +46,8 @@ const checkOptions = fields({
 })
 
 /** Reports a consumer's work to OpenTelemetry, by the messaging conventions. docs/monitoring.md lists what is sent. */
-export function instrument<K, V>(
-  consumer: Consumer<K, V> | ShareConsumer<K, V>,
+export function instrument<K, V, T extends TopicDeserializers>(
+  consumer: Consumer<K, V, T> | ShareConsumer<K, V>,
   options: InstrumentOptions = {},
 ): Instrumentation {
   const tracing = tracingOf(consumer)

@@ -17,6 +17,11 @@ export interface RetryMark {
   dueAt: number
 }
 
+/** Marks, for the compiler alone, a record whose `topic` may be a retry topic. */
+export interface Retried {
+  readonly '~retried': true
+}
+
 /** Undefined unless the record has retry headers of a version that is known. */
 export function retryMarkOf(record: Pick<AnyRecord, 'headers'>): RetryMark | undefined {
   if (textOf(record, 'odradek.retry.version') !== RETRY_VERSION) return undefined
@@ -24,7 +29,8 @@ export function retryMarkOf(record: Pick<AnyRecord, 'headers'>): RetryMark | und
 }
 
 /** A record of a retry topic with the topic, partition, offset and timestamp that it first had. Any other comes back as it is. */
-export function original<Record extends AnyRecord>(record: Record): Record {
+export function original<Record extends AnyRecord>(record: Record): Exclude<Record, Retried>
+export function original(record: AnyRecord): AnyRecord {
   if (retryMarkOf(record) === undefined) return record
   const topic = textOf(record, ORIGIN_TOPIC)
   const [partition = '', offset = '', timestamp = ''] = ['partition', 'offset', 'timestamp'].map((name) => {

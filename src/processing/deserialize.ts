@@ -1,10 +1,10 @@
 import { isThenable } from '../async.ts'
 import { OdradekError } from '../errors.ts'
 import type { ConsumerRecord, Slicer } from '../protocol/records/index.ts'
-import { describe } from './dead-letter.ts'
+import { describe, original } from './dead-letter.ts'
 import { type Deserializer, slicers } from './deserializers.ts'
 import { recordMessage } from './failures.ts'
-import type { AnyRecord, CommonOptions } from './types.ts'
+import type { AnyRecord, CommonOptions, RetryTopic, TopicDeserializers } from './types.ts'
 
 /** Each record as the application will see it, or the error that took its place. */
 export type Converted = AnyRecord | OdradekError
@@ -12,30 +12,38 @@ export type Converted = AnyRecord | OdradekError
 /** The failure of an async deserializer. Unlike a synchronous throw, it may pass, so it is worth another attempt. */
 export class Rejection extends OdradekError {}
 
+type Pair = NonNullable<CommonOptions['deserializers']>
+
+export interface InPlace {
+  key: Slicer | undefined
+  value: Slicer | undefined
+}
+
 /** Applies the deserializers: during decoding where they allow it, else to records of bytes. */
 export class RecordDeserializer {
-  /** Records of bytes are what the application gets. */
+  /** Records of bytes are what the application gets, from every topic. */
   readonly plain: boolean
-  /** Set if no deserializer needs a `Buffer` of its own. */
-  readonly inPlace: { key: Slicer | undefined; value: Slicer | undefined } | undefined
-  readonly #key: Deserializer<unknown> | undefined
-  readonly #value: Deserializer<unknown> | undefined
+  readonly #common: Pair
+  readonly #byTopic = new Map<string, Pair>()
+  readonly #retryTopics: Set<string>
 
-  constructor({ key, value }: NonNullable<CommonOptions['deserializers']> = {}) {
-    this.#key = key
-    this.#value = value
-    if ([key, value].every((each) => each === undefined || slicers.has(each))) {
-      this.inPlace = { key: key && slicers.get(key), value: value && slicers.get(value) }
+  constructor(
+    { key, value, topics = {} }: Pair & { topics?: TopicDeserializers } = {},
+    retryTopics: readonly RetryTopic[] = [],
+  ) {
+    this.#common = { key, value }
+    for (const [topic, own] of Object.entries(topics)) {
+      if (own !== 'original') this.#byTopic.set(topic, { key: own.key ?? key, value: own.value ?? value })
     }
-    this.plain = this.inPlace !== undefined && !this.inPlace.key && !this.inPlace.value
+    this.#retryTopics = new Set(retryTopics.map(({ topic }) => topic))
+    this.plain = [this.#common, ...this.#byTopic.values()]
+      .map(inPlaceOf)
+      .every((each) => each && !each.key && !each.value)
   }
 
-  /** As `convert`, but if a deserializer is async this gives undefined, and `later` gets the records. */
-  convertOr(raw: readonly ConsumerRecord[], later: (converted: Converted[]) => void): Converted[] | undefined {
-    const converted = this.convert(raw)
-    if (Array.isArray(converted)) return converted
-    void converted.then(later)
-    return undefined
+  /** Set if none of the topic's deserializers needs a `Buffer` of its own. */
+  inPlace(topic: string): InPlace | undefined {
+    return this.#retryTopics.has(topic) ? undefined : inPlaceOf(this.#byTopic.get(topic) ?? this.#common)
   }
 
   /** Keeps the order, and leaves `raw` as it is. Async deserializers run side by side. Never throws or rejects. */
@@ -55,13 +63,14 @@ export class RecordDeserializer {
         headers,
       }
       const index = converted.push(copy) - 1
-      const context = { topic, headers }
+      const context = { topic: this.#retryTopics.has(topic) ? original(record).topic : topic, headers }
+      const { key, value } = this.#byTopic.get(context.topic) ?? this.#common
       let part: 'key' | 'value' = 'key'
       try {
-        if (this.#key && record.key !== null) copy.key = this.#key(record.key, context)
+        if (key && record.key !== null) copy.key = key(record.key, context)
         if (isThenable(copy.key)) pending.push(awaitPart(converted, index, record, copy, part))
         part = 'value'
-        if (this.#value && record.value !== null) copy.value = this.#value(record.value, context)
+        if (value && record.value !== null) copy.value = value(record.value, context)
         if (isThenable(copy.value)) pending.push(awaitPart(converted, index, record, copy, part))
       } catch (cause) {
         converted[index] = failure(OdradekError, record, part, cause)
@@ -69,6 +78,11 @@ export class RecordDeserializer {
     }
     return pending.length > 0 ? Promise.all(pending).then(() => converted) : converted
   }
+}
+
+function inPlaceOf({ key, value }: Pair): InPlace | undefined {
+  if ([key, value].some((each) => each !== undefined && !slicers.has(each))) return undefined
+  return { key: key && slicers.get(key), value: value && slicers.get(value) }
 }
 
 async function awaitPart(

@@ -1,4 +1,5 @@
 import type { Client } from '../client/client.ts'
+import { type CommandOptions, recordCommands } from '../client/commands.ts'
 import { type ErrorCode, messageOf, OdradekError, quote } from '../errors.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
 import { describe, failureHeaders } from './dead-letter.ts'
@@ -10,8 +11,18 @@ import type { AnyRecord, CommonEvents, CommonOptions, FailureOutcome, OutageSour
 /** Each kind of warning about failed records is given at most this often. */
 const WARNING_INTERVAL_MS = 60_000
 
+const SKIPPABLE = new Set<ErrorCode>([
+  'HANDLER_FAILED',
+  'DESERIALIZATION_FAILED',
+  'DEAD_LETTER_FAILED',
+  'RETRY_TOPIC_FAILED',
+  'CORRUPT_BATCH',
+  'BATCH_TOO_LARGE',
+])
+
 export interface FailureOptions extends CommonOptions {
   groupId?: string
+  isolation?: string
   retryTopics?: readonly RetryTopic[]
   /** How the application can say that a record is bad. It ends the warning of an outage. */
   badRecordAdvice?: string
@@ -134,6 +145,18 @@ export class FailurePolicy {
     const failure = await this.#forward('RETRY_TOPIC_FAILED', topic, error, raw, delayMs)
     if (!failure) this.#client.reporter.emit('failure', { error, outcome: 'retryTopic' })
     return failure
+  }
+
+  /** Stops a `Consumer`. If a record is in its way, the error says how to see that and how to skip it. */
+  stopAt(error: OdradekError): void {
+    const { code, message, topic, partition, offset, nextOffset, kafkaCode, broker, cause } = error
+    const { fail } = this.#client.lifecycle
+    if (topic === undefined || partition === undefined || offset === undefined || !SKIPPABLE.has(code))
+      return fail(error)
+    const readable = code !== 'CORRUPT_BATCH' && code !== 'BATCH_TOO_LARGE'
+    const commands = recordCommands(this.#options as CommandOptions, { topic, partition, offset }, readable)
+    const details = { topic, partition, offset, nextOffset, kafkaCode, broker, cause }
+    fail(commands ? new OdradekError(code, `${message}. ${commands}`, details) : error)
   }
 
   warnRarely(code: ErrorCode, message: string, { topic, partition, offset, cause }: OdradekError): void {

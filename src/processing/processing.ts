@@ -8,20 +8,22 @@ import { type FailureOptions, FailurePolicy } from './failures.ts'
 import { Pacer } from './pacer.ts'
 import { Subscription } from './subscription.ts'
 import { Tracing } from './tracing.ts'
-import type { CommonEvents } from './types.ts'
+import type { CommonEvents, Retry } from './types.ts'
 
 /** The parts that `Consumer` and `ShareConsumer` both have. */
 export interface Processing<Events extends CommonEvents = CommonEvents> extends Client<Events> {
   readonly subscription: Subscription
   readonly deserializer: RecordDeserializer
   readonly failures: FailurePolicy
+  /** The constructor's option. */
+  readonly retry: Retry | undefined
   readonly tracing: Tracing
   readonly pacer: Pacer
 }
 
 export function createProcessing<Events extends CommonEvents>(
   owner: object,
-  options: FailureOptions & { until?: unknown },
+  options: FailureOptions & { until?: unknown; retry?: Retry },
   events: readonly (keyof Events & string)[],
 ): Processing<Events> {
   // A fetch is at most a third of the budget, so a raised budget never runs into the cap.
@@ -32,6 +34,7 @@ export function createProcessing<Events extends CommonEvents>(
     'revoked',
     'fetch',
     'failure',
+    'retry',
     'outage',
     'outageEnded',
   ])
@@ -40,8 +43,9 @@ export function createProcessing<Events extends CommonEvents>(
   return {
     ...client,
     subscription: new Subscription(client, options, options.until !== undefined),
-    deserializer: new RecordDeserializer(options.deserializers),
+    deserializer: new RecordDeserializer(options.deserializers, options.retryTopics),
     failures: new FailurePolicy(client, options),
+    retry: options.retry,
     tracing,
     pacer: new Pacer(),
   }

@@ -2,7 +2,7 @@ import { Alarm, backoffMs } from '../async.ts'
 import type { Client } from '../client/client.ts'
 import { topicRefusal } from '../client/topics.ts'
 import { OdradekError, quote } from '../errors.ts'
-import { refuseOwnLetters, selectTopics, type TopicSelection } from './topics.ts'
+import { checkSelection, selectTopics, type TopicOptions, type TopicSelection } from './topics.ts'
 import type { CommonOptions, Topics } from './types.ts'
 
 /** A missing topic is asked for again this often at least, since somebody is probably creating it. */
@@ -12,6 +12,7 @@ const MISSING_RETRY_MS = 2000
 export class Subscription {
   readonly #client: Client
   readonly #deadLetterTopic: string | undefined
+  readonly #options: TopicOptions
   readonly #mustExist: boolean
   readonly #alarm = new Alarm(() => this.#lookAgain())
   #listener: (first: boolean) => void = () => {}
@@ -24,7 +25,9 @@ export class Subscription {
   #attempts = 0
 
   /** With `mustExist`, as under `until`, a missing topic is fatal. */
-  constructor(client: Client, { topics, deadLetterTopic }: CommonOptions, mustExist: boolean) {
+  constructor(client: Client, options: CommonOptions & TopicOptions, mustExist: boolean) {
+    const { topics, deadLetterTopic } = options
+    this.#options = options
     this.#client = client
     this.#deadLetterTopic = deadLetterTopic
     this.#mustExist = mustExist
@@ -65,7 +68,7 @@ export class Subscription {
 
   replace(topics: Topics): void {
     const selection = selectTopics(topics)
-    refuseOwnLetters(selection.names, this.#deadLetterTopic)
+    checkSelection(selection, this.#options)
     this.#wanted = selection
     if (this.#selecting) this.#selecting = this.#select(selection, true).catch(this.#client.lifecycle.fail)
   }

@@ -1,7 +1,7 @@
 import { must } from '../client/checks.ts'
 import { topicName } from '../client/topics.ts'
-import { invalidOption } from '../errors.ts'
-import type { Topics } from './types.ts'
+import { invalidOption, quote } from '../errors.ts'
+import type { RetryTopic, TopicDeserializers, Topics } from './types.ts'
 
 export interface TopicSelection {
   names: string[]
@@ -11,6 +11,43 @@ export interface TopicSelection {
 export function refuseOwnLetters(names: readonly string[], deadLetterTopic: string | undefined): void {
   if (deadLetterTopic === undefined || !names.includes(deadLetterTopic)) return
   throw invalidOption('deadLetterTopic', 'is also read, so a record that keeps failing would be written without end')
+}
+
+export interface TopicOptions {
+  deadLetterTopic?: string
+  retryTopics?: readonly RetryTopic[]
+  deserializers?: { key?: unknown; topics?: TopicDeserializers }
+}
+
+/** Refuses topics to read that do not go with the other options. */
+export function checkSelection({ names, patterns }: TopicSelection, options: TopicOptions): void {
+  const read = new Set(names)
+  for (const { topic } of options.retryTopics ?? []) {
+    if (read.has(topic))
+      throw invalidOption('retryTopics', `has ${quote(topic)}, which is already read. List it there alone, and once`)
+    read.add(topic)
+  }
+  refuseOwnLetters([...read], options.deadLetterTopic)
+  const byTopic = options.deserializers?.topics
+  if (byTopic === undefined) return
+  // The type of a record promises one of the topics that are listed.
+  const unmarked = options.retryTopics?.find(({ topic }) => byTopic[topic] !== 'original')?.topic
+  if (unmarked !== undefined) {
+    throw invalidOption('deserializers.topics', `needs ${quote(unmarked)}: 'original', since that is a retry topic`)
+  }
+  const unlisted = names.find((name) => !Object.hasOwn(byTopic, name) || byTopic[name] === 'original')
+  if (unlisted !== undefined) {
+    throw invalidOption(
+      'deserializers.topics',
+      `has no deserializers for ${quote(unlisted)}. An empty entry, {}, takes "key" and "value"`,
+    )
+  }
+  if (patterns.length > 0) {
+    throw invalidOption(
+      'deserializers.topics',
+      'cannot be used with a pattern. Use one deserializer, which is told the topic',
+    )
+  }
 }
 
 /** No topic name holds a comma or a space, so a list typed as one string is taken apart. */

@@ -38,11 +38,19 @@ export interface HandlerContext {
 }
 
 export interface Retry {
-  /** Calls in all, the first included. */
+  /** Calls in all, the first included. It may be `Infinity`. */
   attempts?: number
   backoffMs?: number
   maxBackoffMs?: number
+  /** False means that the record is bad: it gets no further attempt, and no outage holds it. `error` is what was thrown. */
+  when?: (error: unknown, record: ConsumerRecord<unknown, unknown>) => boolean | Promise<boolean>
 }
+
+/** `'original'` is for a retry topic, whose records are read as those of the topic that they came from. */
+export type TopicDeserializers = Record<
+  string,
+  { key?: Deserializer<unknown>; value?: Deserializer<unknown> } | 'original'
+>
 
 export interface RetryTopic {
   topic: string
@@ -74,6 +82,8 @@ export interface CommonStats {
 export interface CommonEvents extends ClientEvents {
   /** A record could not be deserialized or handled, and this became of it. */
   failure: { error: OdradekError; outcome: FailureOutcome | 'retryTopic' }
+  /** A call failed, and is made again after `delayMs`, or later in an outage. `attempt` is the one that failed. */
+  retry: { error: OdradekError; attempt: number; delayMs: number }
   /** So many records fail that none is given up for now. */
   outage: { source: OutageSource; error: OdradekError }
   outageEnded: { source: OutageSource; durationMs: number }

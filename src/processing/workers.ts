@@ -1,4 +1,5 @@
 import { isThenable, MAX_DELAY_MS } from '../async.ts'
+import type { Outage } from './outage.ts'
 import type { Processing } from './processing.ts'
 import type { Call } from './tracing.ts'
 
@@ -23,8 +24,11 @@ export interface JobSource<Job> {
 export interface Worker {
   /** When the application was last called or showed that it is alive, or Infinity while it is not at work. */
   since: number
-  /** Waits without using up a slot, so that other jobs go on. Ends early, with false, once `wanted` is false. */
-  backOff(ms: number, wanted: () => boolean): Promise<boolean>
+  /**
+   * Waits without using up a slot, so that other jobs go on: for `ms`, and then for its turn if there is an `outage`.
+   * It ends early once `wanted` is false.
+   */
+  backOff(ms: number, wanted: () => boolean, outage?: Outage): Promise<void>
 }
 
 /** The worker loop: calls handlers, at most `concurrency` at once, traced, timed and paced. */
@@ -32,7 +36,8 @@ export class Workers<Job> {
   readonly #processing: Processing
   readonly #source: JobSource<Job>
   readonly #running = new Set<Worker>()
-  readonly #wantSlot: (() => void)[] = []
+  /** Workers whose backoff is over, by the outage that may slow them. */
+  readonly #wantSlot = new Map<Outage | undefined, Set<() => void>>()
   /** Workers that back off, as what wakes each and whether it still has a reason to wait. */
   readonly #sleepers = new Map<() => void, () => boolean>()
   #freeSlots: number
@@ -63,16 +68,26 @@ export class Workers<Job> {
     this.#starting = true
     try {
       while (this.#freeSlots > 0) {
-        const resume = this.#wantSlot.shift()
+        const resume = this.#nextRetry()
         const job = resume || this.#yields() ? undefined : this.#source.take()
         if (!resume && job === undefined) break
-        this.#freeSlots--
         if (job === undefined) resume?.()
-        else this.#work(job).catch(this.#processing.lifecycle.fail)
+        else {
+          this.#freeSlots--
+          this.#work(job).catch(this.#processing.lifecycle.fail)
+        }
       }
     } finally {
       this.#starting = false
     }
+  }
+
+  #nextRetry(): (() => void) | undefined {
+    for (const [outage, waiting] of this.#wantSlot) {
+      if (waiting.size === 0) this.#wantSlot.delete(outage)
+      else if (!outage || this.#processing.failures.throttle.admitsRetry(outage)) return waiting.values().next().value
+    }
+    return undefined
   }
 
   #yields(): boolean {
@@ -91,7 +106,7 @@ export class Workers<Job> {
   async #work(first: Job): Promise<void> {
     const source = this.#source
     const { pacer, tracing } = this.#processing
-    const worker: Worker = { since: 0, backOff: (ms, wanted) => this.#backOff(worker, ms, wanted) }
+    const worker: Worker = { since: 0, backOff: (ms, wanted, outage) => this.#backOff(worker, ms, wanted, outage) }
     this.#running.add(worker)
     let job: Job | undefined = first
     try {
@@ -126,26 +141,26 @@ export class Workers<Job> {
     return this.#processing.tracing.call(this.#source.describe(job), () => this.#source.call(job, worker))
   }
 
-  async #backOff(worker: Worker, ms: number, wanted: () => boolean): Promise<boolean> {
-    if (!wanted()) return false
+  /** A worker that is woken early takes a slot that may not be free. So it must end, or back off again. */
+  #backOff(worker: Worker, ms: number, wanted: () => boolean, outage: Outage | undefined): Promise<void> {
+    if (!wanted()) return Promise.resolve()
     worker.since = Infinity
     this.#freeSlots++
     queueMicrotask(() => this.#startJobs())
-    await new Promise<void>((resolve) => {
-      const wake = (): void => {
+    return new Promise((resolve) => {
+      const resume = (): void => {
         clearTimeout(timer)
-        this.#sleepers.delete(wake)
+        this.#sleepers.delete(resume)
+        this.#wantSlot.get(outage)?.delete(resume)
+        this.#freeSlots--
         resolve()
       }
-      const timer = setTimeout(wake, Math.min(ms, MAX_DELAY_MS))
-      this.#sleepers.set(wake, wanted)
-    })
-    if (wanted()) {
-      await new Promise<void>((resolve) => {
-        this.#wantSlot.push(resolve)
+      const due = (): void => {
+        this.#wantSlot.set(outage, (this.#wantSlot.get(outage) ?? new Set<() => void>()).add(resume))
         this.#startJobs()
-      })
-    } else this.#freeSlots--
-    return wanted()
+      }
+      const timer = setTimeout(due, Math.min(ms, MAX_DELAY_MS))
+      this.#sleepers.set(resume, wanted)
+    })
   }
 }

@@ -193,7 +193,7 @@ describe('retries', () => {
     expect(committed()).toEqual([1])
   })
 
-  test('take a batch whole, and then record by record, so onFailure gets only what fails', async () => {
+  test('take a batch whole, and then by halves, so onFailure gets only what fails', async () => {
     const { member, committed } = await setUp({ records: 4 })
     const calls: string[] = []
     const failed: bigint[] = []
@@ -205,7 +205,7 @@ describe('retries', () => {
         if (records.splice(0).some(({ offset }) => offset === 2n)) fail()
       },
     })
-    expect(calls).toEqual(['0123#1', '0123#2', '0#1', '1#1', '2#1', '2#2', '3#1'])
+    expect(calls).toEqual(['0123#1', '0123#2', '01#1', '2#1', '2#2', '3#1'])
     expect([failed, committed()]).toEqual([[2n], [4]])
   })
 

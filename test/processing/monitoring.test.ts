@@ -150,7 +150,18 @@ test('stats() counts what happened', async () => {
       if (offset % 3n === 0n && offset > 0n) fail()
     },
   })
-  const counts = { records: 10, rebalances: 1, retries: 3, skipped: 1, deadLettered: 2, gaps: 0 }
+  const counts = {
+    records: 10,
+    rebalances: 1,
+    retries: 3,
+    skipped: 1,
+    outages: 0,
+    sentToRetryTopic: 0,
+    lag: 0,
+    lagAgeMs: 0,
+    deadLettered: 2,
+    gaps: 0,
+  }
   expect(JSON.parse(JSON.stringify(consumer.stats()))).toEqual({ ...seen, ...counts, bufferedBytes: 0, partitions: 0 })
   expect(Math.min(...Object.values(seen))).toBeGreaterThan(0)
 })

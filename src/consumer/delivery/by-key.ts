@@ -153,7 +153,6 @@ export class ByKey implements Scheduler<KeyJob> {
         const job: KeyJob = {
           lease,
           index,
-          whole: false,
           context,
           keys,
           key,

@@ -1,21 +1,25 @@
-import { backoffMs } from '../../async.ts'
-import { messageOf, OdradekError } from '../../errors.ts'
+import { OdradekError } from '../../errors.ts'
+import { describe } from '../../processing/dead-letter.ts'
 import { recordError } from '../../processing/failures.ts'
+import type { RecordAt } from '../../processing/outage.ts'
 import type { Processing } from '../../processing/processing.ts'
+import { type FailedCall, FailureHistory, Retries, type RetryPlan } from '../../processing/retries.ts'
 import type { Call } from '../../processing/tracing.ts'
-import type { AnyRecord, HandlerContext, Retry } from '../../processing/types.ts'
-import { type AfterFailure, type JobSource, type Worker } from '../../processing/workers.ts'
-import type { Partition } from '../partition/partition.ts'
-import type { Job, Scheduler } from './jobs.ts'
+import type { AnyRecord } from '../../processing/types.ts'
+import type { AfterFailure, JobSource, Worker } from '../../processing/workers.ts'
+import type { Partition, PartitionLease } from '../partition/partition.ts'
+import type { RunContext } from '../types.ts'
+import { type Failing, type Job, partsOf, type Scheduler } from './jobs.ts'
 import { batchOf } from './loop.ts'
 import type { ReadyQueue } from './ready-queue.ts'
 
 export interface RunPlan {
-  handler: (input: never, context: HandlerContext) => unknown
+  handler: (input: never, context: RunContext) => unknown
+  /** The handler takes a `Batch`. Otherwise it takes a record, or an array if the scheduler makes batches. */
   batches: boolean
   scheduler: Scheduler
-  retry: Required<Retry>
-  /** False if a record that keeps failing always stops the consumer. */
+  retry: RetryPlan
+  /** False if a record that fails always stops the consumer. */
   mayGiveUp: boolean
 }
 
@@ -25,12 +29,14 @@ export class HandlerJobs implements JobSource<Job> {
   readonly #queue: ReadyQueue
   readonly #plan: RunPlan
   readonly #scheduler: Scheduler
+  readonly #retries: Retries
 
   constructor(processing: Processing, queue: ReadyQueue, plan: RunPlan) {
     this.#processing = processing
     this.#queue = queue
     this.#plan = plan
     this.#scheduler = plan.scheduler
+    this.#retries = new Retries(processing, 'handler', plan.retry)
   }
 
   accepts(partition: Partition): boolean {
@@ -49,7 +55,9 @@ export class HandlerJobs implements JobSource<Job> {
     return this.#scheduler.take()
   }
 
-  done(job: Job): Job | undefined {
+  done(job: Job): Job | undefined | Promise<Job | undefined> {
+    if (job.failing !== undefined) return this.#doneAfterFailure(job, job.failing)
+    this.#retries.outage?.succeeded(job.batch?.size)
     return this.#scheduler.done(job)
   }
 
@@ -59,60 +67,159 @@ export class HandlerJobs implements JobSource<Job> {
 
   call(job: Job): unknown {
     const { handler, batches } = this.#plan
-    const { lease } = job
-    return handler(
-      (batches ? batchOf(lease.partition, recordsOf(job)) : lease.slice.record(job.index)) as never,
-      job.context,
-    )
+    const { lease, context, failing } = job
+    if (failing === undefined && job.batch === undefined)
+      return handler(lease.slice.record(job.index) as never, context)
+    if (failing?.records instanceof OdradekError) throw failing.records
+    const records = recordsOf(job)
+    return handler((batches ? batchOf(lease.partition, records) : job.batch ? records : records[0]) as never, context)
   }
 
   describe(job: Job): Call {
-    const { attempt } = job.context
-    const batch = this.#plan.batches
-    return { records: recordsOf(job), batch, attempt, retry: attempt > 1 || (batch && !job.whole) }
-  }
-
-  /** A batch that keeps failing goes on as its first record. */
-  async failed(job: Job, error: unknown, worker: Worker): Promise<AfterFailure> {
-    const { retry } = this.#plan
-    const { lease } = job
-    const { signal, attempt } = job.context
-    if (lease.isVoid(job.index) || signal.aborted) return 'drop'
-    if (attempt < retry.attempts) {
-      const ms = backoffMs(attempt - 1, retry.backoffMs, retry.maxBackoffMs)
-      if (!(await worker.backOff(ms, () => this.#wanted(job)))) return 'drop'
-      this.#queue.counts.retries++
-      job.context = { signal, attempt: attempt + 1 }
-      return 'retry'
+    const { context, batch, failing } = job
+    return {
+      records: recordsOf(job),
+      batch: batch !== undefined,
+      attempt: context.attempt,
+      retry: failing !== undefined,
     }
-    if (!job.whole || lease.taken === 1) return this.#giveUp(job, error)
-    job.whole = false
-    job.context = lease.partition.context
-    return this.#wanted(job) ? 'retry' : 'drop'
   }
 
-  async #giveUp({ lease, index }: Job, cause: unknown): Promise<AfterFailure> {
-    const { retry, mayGiveUp } = this.#plan
-    const { failures, lifecycle } = this.#processing
-    const { slice } = lease
-    const { topic, partition } = lease.partition
-    const where = { topic, partition, offset: slice.offsetAt(index) }
-    const tries = retry.attempts === 1 ? '' : ` ${retry.attempts} times`
-    const failure = recordError('HANDLER_FAILED', where, `failed${tries}: ${messageOf(cause)}`, cause)
-    const outcome = mayGiveUp ? await failures.giveUp(failure, slice.record(index), slice.raw(index)) : failure
-    if (!(outcome instanceof OdradekError)) return 'done'
-    lifecycle.fail(outcome)
+  async failed(job: Job, cause: unknown, worker: Worker): Promise<AfterFailure> {
+    const { batch, context } = job
+    const failing = (job.failing ??= { history: new FailureHistory(), succeeded: 0 })
+    // A throw after `stopping` is no failure. The other partitions of its batch are simply called again.
+    if (!this.#allWanted(job)) return this.#again(job, failing, worker)
+    const call = this.#failedCall(job, failing, cause, worker)
+    if (!this.#plan.mayGiveUp) return this.#stop(call.error)
+    const several = batch !== undefined && batch.size > 1
+    if (!several) this.#countSuccesses(failing)
+    const after = several
+      ? await (batch.whole ? this.#retries.batchFailed(call) : undefined)
+      : await this.#retries.recordFailed(call)
+    if (after instanceof OdradekError) return this.#stop(after)
+    if (after === 'done') {
+      failing.givenUp = true
+      return 'done'
+    }
+    if (typeof after === 'number') {
+      job.context = { ...context, attempt: context.attempt + 1 }
+      return this.#again(job, failing, worker, after)
+    }
+    if (after === undefined) {
+      batch?.halve()
+      job.context = { ...context, attempt: 1 }
+      failing.history = new FailureHistory()
+    }
+    return this.#again(job, failing, worker, after === undefined && this.#retries.outage?.active ? 0 : undefined)
+  }
+
+  #failedCall(job: Job, { history }: Failing, cause: unknown, worker: Worker): FailedCall {
+    const { lease, index, batch } = job
+    const { attempt } = job.context
+    const at = placeOf(job)
+    const others = batch && batch.size > 1 ? `, in a batch of ${batch.size},` : ''
+    const problem = `failed${others}${attempt === 1 ? '' : ` ${attempt} times`}`.replace(/,$/, '')
+    return {
+      at,
+      record: recordsOf(job)[0] as AnyRecord,
+      error: recordError('HANDLER_FAILED', at, `${problem}: ${describe(cause)}`, cause),
+      attempt,
+      history,
+      stopping: lease.partition.context.stopping,
+      voided: () => lease.isVoid(index) || lease.partition.context.signal.aborted,
+      original: () => lease.slice.original(index),
+      writing: () => (worker.since = Infinity),
+    }
+  }
+
+  async #again(job: Job, failing: Failing, worker: Worker, delayMs?: number): Promise<AfterFailure> {
+    const { outage } = this.#retries
+    if (delayMs !== undefined) {
+      const slowedBy = this.#retries.slows(job.lease.partition.topic) ? outage : undefined
+      // When one partition of a batch leaves, the others go on waiting.
+      do await worker.backOff(delayMs, () => this.#allWanted(job), slowedBy)
+      while (!this.#allWanted(job) && this.#keepWanted(job, failing))
+      worker.since = performance.now()
+      failing.history.probing = slowedBy?.active === true
+    }
+    return (await this.#refresh(job, failing)) ? 'retry' : 'drop'
+  }
+
+  /** Makes the next call's records afresh, as a handler may have changed them. Gives false if no call is wanted. */
+  async #refresh(job: Job, failing: Failing): Promise<boolean> {
+    do {
+      if (!this.#keepWanted(job, failing)) return false
+      const parts = partsOf(job).map(async ({ lease, from, to }) => {
+        const originals = Array.from({ length: to - from }, (_, index) => lease.slice.original(from + index))
+        const records = await this.#processing.deserializer.convert(originals)
+        lease.partition.handedOut.addCopies(records)
+        return records
+      })
+      const converted = (await Promise.all(parts)).flat()
+      failing.records = converted.find((each) => each instanceof OdradekError) ?? (converted as AnyRecord[])
+    } while (!this.#allWanted(job))
+    return true
+  }
+
+  #doneAfterFailure(job: Job, failing: Failing): Job | undefined | Promise<Job | undefined> {
+    const { outage } = this.#retries
+    const size = job.batch?.size ?? 1
+    if (!failing.givenUp && size === 1 && job.context.attempt > 1) outage?.recovered(placeOf(job))
+    else if (!failing.givenUp) failing.succeeded += size
+    const next = this.#scheduler.done(job)
+    const batchGoesOn = next === job && job.batch !== undefined
+    if (!batchGoesOn || outage?.active) this.#countSuccesses(failing)
+    job.failing = batchGoesOn ? { history: new FailureHistory(), succeeded: failing.succeeded } : undefined
+    if (job.failing === undefined) return next
+    return this.#refresh(job, job.failing).then(
+      (wanted) => (wanted ? job : undefined),
+      (error: unknown) => {
+        this.#processing.lifecycle.fail(error)
+        return void this.drop(job)
+      },
+    )
+  }
+
+  /** Batches are searched side by side. Told each just before its bad record, the rule sees those as far apart as they are. */
+  #countSuccesses(failing: Failing): void {
+    if (failing.succeeded > 0) this.#retries.outage?.succeeded(failing.succeeded)
+    failing.succeeded = 0
+  }
+
+  #stop(error: OdradekError): 'drop' {
+    this.#processing.failures.stopAt(error)
     return 'drop'
   }
 
-  /** False if the job should be left for the partition's next owner, or a seek has voided it. */
-  #wanted(job: Job): boolean {
-    const { partition } = job.lease
-    if (job.lease.isVoid(job.index) || partition.context.signal.aborted) return false
-    return partition.phase === 'owned' && !this.#processing.lifecycle.stopping
+  /** Gives false if nothing is left of the job. */
+  #keepWanted(job: Job, failing: Failing): boolean {
+    const { lease, batch } = job
+    if (!batch) return this.#allWanted(job)
+    const left = batch.keep(this.#wanted)
+    if (job.lease !== lease) failing.history = new FailureHistory()
+    return left
+  }
+
+  #allWanted({ lease, index, batch }: Job): boolean {
+    return batch ? batch.every(this.#wanted) : this.#wanted(lease, index)
+  }
+
+  /** False if its records should be left for the partition's next owner, or a seek has voided them. */
+  readonly #wanted = (lease: PartitionLease, index = 0): boolean => {
+    this.#queue.checkSession()
+    return !lease.isVoid(index) && !lease.partition.context.stopping.aborted && !this.#processing.lifecycle.stopping
   }
 }
 
-function recordsOf({ lease: { slice }, index, whole }: Job): AnyRecord[] {
-  return whole ? slice.records() : [slice.record(index)]
+function placeOf({ lease: { partition, slice }, index }: Job): RecordAt {
+  return { topic: partition.topic, partition: partition.partition, offset: slice.offsetAt(index) }
+}
+
+/** A new array, since the application may sort or empty it. */
+function recordsOf(job: Job): AnyRecord[] {
+  const fresh = job.failing?.records
+  if (Array.isArray(fresh)) return fresh.slice()
+  const [first = [], ...others] = partsOf(job).map(({ lease, from, to }) => lease.slice.records(from, to))
+  return others.length === 0 ? first : first.concat(...others)
 }

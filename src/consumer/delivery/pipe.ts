@@ -2,11 +2,11 @@ import { Duplex, Writable } from 'node:stream'
 import { finished } from 'node:stream/promises'
 import { WritableStream } from 'node:stream/web'
 import { invalidOption, messageOf, OdradekError } from '../../errors.ts'
+import { retryPlan } from '../../processing/retries.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import { ByKey } from './by-key.ts'
 import { HandlerJobs } from './handler-jobs.ts'
 import { type RunParts, startWorkers } from './run.ts'
-import { retryPlan } from './run-options.ts'
 
 /** Writes records in order, with as many writes open as the stream buffers. A record is done when its write calls back. */
 export async function pipe(

@@ -2,6 +2,7 @@ import { Alarm, type Deferred, deferred } from '../../async.ts'
 import { abandonedError } from '../../client/lifecycle.ts'
 import type { Fetcher } from '../../fetch/index.ts'
 import type { Member } from '../../group/index.ts'
+import type { Converted } from '../../processing/deserialize.ts'
 import { overlappingRead, type Processing } from '../../processing/processing.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
 import { BadRecords } from './bad-records.ts'
@@ -30,7 +31,7 @@ export interface Reader {
 /** Leases the records of all partitions to the one reader, in turn, and knows which partitions are held. */
 export class ReadyQueue {
   /** Readers add to these. */
-  readonly counts = { records: 0, retries: 0 }
+  readonly counts = { records: 0 }
   readonly #processing: Processing
   readonly #fetcher: Fetcher
   readonly #member: Member | undefined
@@ -56,7 +57,8 @@ export class ReadyQueue {
     this.#processing = processing
     this.#fetcher = fetcher
     this.#member = member
-    this.#badRecords = new BadRecords(processing.failures)
+    this.#badRecords = new BadRecords(processing)
+    processing.failures.throttle.onOpen(() => this.wake())
     processing.lifecycle.on('stop', () => this.wake())
     processing.lifecycle.on('abandon', () => {
       for (const partition of this.held) partition.abortHandlers(abandonedError())
@@ -75,8 +77,21 @@ export class ReadyQueue {
 
   /** Whether anything may be handed out now. */
   get open(): boolean {
-    const { pacer, lifecycle } = this.#processing
-    return this.#hooks === 0 && this.#member?.checkSession(pacer.now) !== false && !lifecycle.stopping
+    const { pacer, lifecycle, failures } = this.#processing
+    if (this.#hooks > 0 || this.#member?.checkSession(pacer.now) === false || lifecycle.stopping) return false
+    if (!failures.throttle.on) return true
+    pacer.countdown = 0
+    return failures.throttle.admits(this.counts.records)
+  }
+
+  /** If the event loop was blocked past the session's end, the partitions are lost once this returns. */
+  checkSession(): void {
+    this.#member?.checkSession(performance.now())
+  }
+
+  /** Async deserializers have given these. */
+  converted(results: readonly Converted[]): void {
+    this.#badRecords.converted(results)
   }
 
   /** When the oldest record that the application is still working on was given to it, or Infinity. */
@@ -166,7 +181,10 @@ export class ReadyQueue {
       const { head } = partition.buffer
       if (count < fill.minRecords && !isCutShort(partition, count) && this.#mayWait(partition, fill)) continue
       this.#fillingSince.delete(partition)
-      return this.#lease(partition, Math.min(count, fill.maxRecords, (fill === NEXT_SLICE && head?.size) || count))
+      return this.#lease(
+        partition,
+        Math.min(count, this.#maxRecords(fill), (fill === NEXT_SLICE && head?.size) || count),
+      )
     }
     this.#fetcher.setWaiting(true)
     return undefined
@@ -181,7 +199,7 @@ export class ReadyQueue {
     let bytes = 0
     let cutShort = false
     for (const partition of this.#ready) {
-      const count = Math.min(this.#prepare(partition, fill, total), fill.maxRecords - total)
+      const count = Math.min(this.#prepare(partition, fill, total), this.#maxRecords(fill) - total)
       if (count === 0) {
         this.#ready.delete(partition)
         continue
@@ -190,7 +208,11 @@ export class ReadyQueue {
       total += count
       bytes += partition.buffer.bytes
       cutShort ||= fill.minRecords > 1 && isCutShort(partition, count)
-      if (total >= fill.wantRecords || (total >= fill.minRecords && bytes >= fill.wantBytes)) break
+      if (
+        total >= Math.min(fill.wantRecords, this.#maxRecords(fill)) ||
+        (total >= fill.minRecords && bytes >= fill.wantBytes)
+      )
+        break
     }
     if (total === 0) this.#fillingSince.delete(this)
     if (total === 0 || (total < fill.minRecords && !now && !cutShort && this.#mayWait(this, fill))) {
@@ -220,7 +242,7 @@ export class ReadyQueue {
     if (!partition.flowing || !this.#reader?.accepts(partition)) return 0
     const { buffer, cursor } = partition
     const { budget } = this.#fetcher
-    const { lifecycle } = this.#processing
+    const { lifecycle, failures } = this.#processing
     if (!buffer.head && this.#isCrowded()) {
       this.#deferred.add(partition)
       return 0
@@ -235,8 +257,8 @@ export class ReadyQueue {
     }
     if (buffer.convertingSince < Infinity) this.#converting.add(partition)
     if (!partition.flowing || count > 0) return partition.flowing ? count : 0
-    if (buffer.head?.failure) this.#badRecords.giveUp(partition, buffer.head).catch(lifecycle.fail)
-    else if (!buffer.head && cursor.error && !cursor.hasChunks && !partition.held) lifecycle.fail(cursor.error)
+    if (buffer.head?.failure) this.#badRecords.reached(partition, buffer.head).catch(lifecycle.fail)
+    else if (!buffer.head && cursor.error && !cursor.hasChunks && !partition.held) failures.stopAt(cursor.error)
     return 0
   }
 
@@ -279,6 +301,11 @@ export class ReadyQueue {
     if (others <= maxBytes / 4 || !partition.flowing) return
     if (performance.now() - since < PARTITION_TURN_MS) this.#ready = new Set([partition, ...this.#ready])
     else partition.refetch()
+  }
+
+  /** Under a rate limit, a large batch would be a burst and then a long silence. */
+  #maxRecords({ minRecords, maxRecords }: FillPlan): number {
+    return Math.min(maxRecords, Math.max(minRecords, this.#processing.failures.throttle.batchRecords))
   }
 
   #mayWait(filling: Partition | ReadyQueue, fill: FillPlan): boolean {

@@ -1,38 +1,36 @@
-import { callable, fields, integer, oneOf, waitMs } from '../../client/checks.ts'
+import { callable, fields, oneOf } from '../../client/checks.ts'
 import { invalidOption } from '../../errors.ts'
 import { concurrency } from '../../processing/options.ts'
-import type { Retry } from '../../processing/types.ts'
+import { retryCheck } from '../../processing/retries.ts'
 import type { RunOptions } from '../types.ts'
 import { fillChecks } from './fill.ts'
-
-const retry = fields({ attempts: integer(1), backoffMs: waitMs, maxBackoffMs: waitMs }, { retries: 'Use "attempts"' })
 
 const checkFields = fields(
   {
     eachRecord: callable,
     eachBatch: callable,
+    eachPoll: callable,
     concurrency,
     ordering: oneOf('partition', 'key', 'none'),
-    retry,
+    retry: retryCheck,
     ...fillChecks,
   },
-  { eachMessage: 'Use "eachRecord", or odradek/kafkajs', partitionsConsumedConcurrently: 'Use "concurrency"' },
+  {
+    eachMessage: 'Use "eachRecord", or odradek/kafkajs',
+    partitionsConsumedConcurrently: 'Use "concurrency"',
+    maxRecordsPerSecond: 'Pass it to the constructor',
+    retryTopics: 'Pass it to the constructor',
+  },
 )
 
 export function checkRunOptions(options: RunOptions<unknown, unknown>): void {
   checkFields(options, '')
-  const { eachRecord, eachBatch, ordering = 'partition' } = options
-  if (!eachRecord === !eachBatch) throw invalidOption('eachRecord', 'or "eachBatch" must be given, and not both')
-  if (eachBatch && ordering !== 'partition') throw invalidOption('ordering', `must be 'partition' with "eachBatch"`)
+  const { eachRecord, ordering = 'partition' } = options
+  const given = (['eachRecord', 'eachBatch', 'eachPoll'] as const).filter((name) => options[name])
+  if (given.length !== 1) throw invalidOption('eachRecord', 'or "eachBatch" or "eachPoll" must be given, and only one')
+  if (!eachRecord && ordering !== 'partition') throw invalidOption('ordering', `must be 'partition' with "${given[0]}"`)
   for (const name of ['minRecords', 'maxRecords', 'maxWaitMs'] as const) {
-    if (eachRecord && options[name] !== undefined) throw invalidOption(name, 'sizes batches, so it needs "eachBatch"')
+    if (eachRecord && options[name] !== undefined)
+      throw invalidOption(name, 'sizes batches, so it needs "eachBatch" or "eachPoll"')
   }
-}
-
-export function retryPlan({
-  attempts = 3,
-  backoffMs = 100,
-  maxBackoffMs = Math.max(5000, backoffMs),
-}: Retry = {}): Required<Retry> {
-  return { attempts, backoffMs, maxBackoffMs }
 }

@@ -1,14 +1,16 @@
 import type { Fetcher } from '../../fetch/index.ts'
 import type { Processing } from '../../processing/processing.ts'
+import { retryPlan } from '../../processing/retries.ts'
 import { type JobSource, Workers } from '../../processing/workers.ts'
 import type { Partition } from '../partition/partition.ts'
 import type { RunOptions } from '../types.ts'
+import { ByBatch } from './by-batch.ts'
 import { ByKey } from './by-key.ts'
 import { ByPartition } from './by-partition.ts'
 import { planFill } from './fill.ts'
 import { HandlerJobs, type RunPlan } from './handler-jobs.ts'
 import type { ReadyQueue } from './ready-queue.ts'
-import { checkRunOptions, retryPlan } from './run-options.ts'
+import { checkRunOptions } from './run-options.ts'
 
 export interface RunParts {
   processing: Processing
@@ -20,14 +22,21 @@ export interface RunParts {
 export async function run(parts: RunParts, options: RunOptions<unknown, unknown>): Promise<void> {
   checkRunOptions(options)
   const { processing, fetcher, queue, assignment } = parts
-  const { eachRecord, eachBatch, concurrency = 1, ordering = 'partition' } = options
+  const { eachRecord, eachBatch, eachPoll, concurrency = 1, ordering = 'partition' } = options
   const { maxBytes } = fetcher.budget
-  const scheduler =
-    ordering === 'partition'
-      ? new ByPartition(queue, processing.pacer, eachBatch && planFill(options, maxBytes))
+  const scheduler = !eachRecord
+    ? new ByBatch(queue, planFill(options, maxBytes), !eachBatch)
+    : ordering === 'partition'
+      ? new ByPartition(queue, processing.pacer)
       : new ByKey(queue, ordering === 'key', concurrency, fetcher.budget, assignment)
-  const handler = (eachBatch ?? eachRecord) as RunPlan['handler']
-  const plan = { handler, batches: !eachRecord, scheduler, retry: retryPlan(options.retry), mayGiveUp: true }
+  const handler = (eachRecord ?? eachBatch ?? eachPoll) as RunPlan['handler']
+  const plan = {
+    handler,
+    batches: eachBatch !== undefined,
+    scheduler,
+    retry: retryPlan(options.retry, processing.retry),
+    mayGiveUp: true,
+  }
   startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
   if (ordering === 'key') assignment.keepRaw()
   await processing.lifecycle.outcome()

@@ -1,9 +1,9 @@
 import { OdradekError } from '../../errors.ts'
 import type { Budget, Cursor, Position } from '../../fetch/index.ts'
-import type { Converted, RecordDeserializer } from '../../processing/deserialize.ts'
+import type { Converted, InPlace, RecordDeserializer } from '../../processing/deserialize.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import type { ConsumerRecord } from '../../protocol/records/index.ts'
-import { Slice } from './slice.ts'
+import { originalsOf, Slice } from './slice.ts'
 
 /** Few enough records that they die young, and enough that a slice's own cost vanishes. */
 export const SLICE_RECORDS = 500
@@ -15,8 +15,8 @@ const RECORD_OVERHEAD_BYTES = 200
 export interface BufferSetup {
   readonly budget: Budget
   readonly deserializer: RecordDeserializer
-  /** A dead letter must be the original, whatever a handler has assigned to its record, so then it gets a copy. */
-  readonly writesLetters: boolean
+  /** Async deserializers have given these. */
+  converted(results: readonly Converted[]): void
 }
 
 /** One partition's records that are decoded and not yet handed out, in order. */
@@ -24,7 +24,8 @@ export class RecordBuffer {
   readonly #cursor: Cursor
   readonly #setup: BufferSetup
   readonly #readable: () => void
-  #keepsRaw: boolean
+  readonly #inPlace: InPlace | undefined
+  #keepsRaw = false
   #slices: Slice[] = []
   #records = 0
   #bytes = 0
@@ -37,7 +38,7 @@ export class RecordBuffer {
     this.#cursor = cursor
     this.#setup = setup
     this.#readable = readable
-    this.#keepsRaw = setup.writesLetters
+    this.#inPlace = setup.deserializer.inPlace(cursor.topic)
   }
 
   get records(): number {
@@ -50,6 +51,11 @@ export class RecordBuffer {
 
   get head(): Slice | undefined {
     return this.#slices[0]
+  }
+
+  /** The records that could not be deserialized, each a slice. */
+  get failed(): Slice[] {
+    return this.#slices.filter(({ failure }) => failure)
   }
 
   /** When the async deserializers that it waits for were called, or Infinity. */
@@ -97,6 +103,12 @@ export class RecordBuffer {
     this.#slices.unshift(this.#count(slice, 1))
   }
 
+  /** A record that could not be deserialized now has been. */
+  mend(slice: Slice, record: AnyRecord): void {
+    const index = this.#slices.indexOf(slice)
+    if (index >= 0) this.#slices[index] = this.#count(this.#count(slice, -1).with([record]), 1)
+  }
+
   /** Moves the position, after the records before it. */
   pushJump(start: Position, end: Position): void {
     this.#push(Slice.of([], start, end, 0))
@@ -129,11 +141,12 @@ export class RecordBuffer {
 
   #decode(): void {
     const cursor = this.#cursor
-    const { deserializer, budget, writesLetters } = this.#setup
+    const { budget } = this.#setup
     const start = cursor.position as Position
     const records: AnyRecord[] = []
-    let bytes = this.#keepsRaw || deserializer.plain ? undefined : this.#readInPlace(records)
-    const converted = bytes !== undefined || (deserializer.plain && !writesLetters)
+    const plain = this.#inPlace !== undefined && !this.#inPlace.key && !this.#inPlace.value
+    let bytes = this.#keepsRaw || plain ? undefined : this.#readInPlace(records)
+    const converted = bytes !== undefined || plain
     try {
       bytes ??= cursor.read(records, SLICE_RECORDS, SLICE_BYTES)
     } catch (error) {
@@ -143,7 +156,15 @@ export class RecordBuffer {
     const raw = records as ConsumerRecord[]
     bytes = records.length === 0 ? 0 : bytes + records.length * RECORD_OVERHEAD_BYTES
     budget.addDecoded(bytes)
-    const slice = Slice.of(records, start, cursor.position as Position, bytes, this.#keepsRaw ? raw : undefined)
+    const original = records.length === 0 ? undefined : originalsOf(cursor.original())
+    const slice = Slice.of(
+      records,
+      start,
+      cursor.position as Position,
+      bytes,
+      this.#keepsRaw ? raw : undefined,
+      original,
+    )
     this.#push(slice)
     if (records.length === 0) budget.offerRoom()
     else if (!converted) this.#convert(slice, raw)
@@ -151,7 +172,7 @@ export class RecordBuffer {
 
   /** Undefined if that fails: reading the batch again as bytes finds the record at fault. */
   #readInPlace(records: AnyRecord[]): number | undefined {
-    const { inPlace } = this.#setup.deserializer
+    const inPlace = this.#inPlace
     try {
       return inPlace && this.#cursor.read(records, SLICE_RECORDS, SLICE_BYTES, inPlace.key, inPlace.value)
     } catch {
@@ -165,14 +186,16 @@ export class RecordBuffer {
       if (this.#converting?.slice !== slice) return
       this.#converting = undefined
       const [, ...after] = this.#slices.splice(this.#slices.lastIndexOf(slice)).map((each) => this.#count(each, -1))
-      for (const each of [...cutAtFailures(slice, raw, results, this.#keepsRaw), ...after]) this.#push(each)
+      for (const each of [...cutAtFailures(slice, raw, results), ...after]) this.#push(each)
     }
     this.#converting = { slice, since: performance.now() }
-    const results = this.#setup.deserializer.convertOr(raw, (later) => {
+    const results = this.#setup.deserializer.convert(raw)
+    if (Array.isArray(results)) return replace(results)
+    void results.then((later) => {
+      if (this.#converting?.slice === slice) this.#setup.converted(later)
       replace(later)
       this.#readable()
     })
-    if (results) replace(results)
   }
 
   #push(slice: Slice): void {
@@ -191,9 +214,9 @@ export class RecordBuffer {
 }
 
 /** Gives each record that failed a slice of its own, in which it stays bytes. */
-function cutAtFailures(slice: Slice, raw: ConsumerRecord[], results: Converted[], keepsRaw: boolean): Slice[] {
+function cutAtFailures(slice: Slice, raw: ConsumerRecord[], results: Converted[]): Slice[] {
   const records = results.map((result, index) => (result instanceof OdradekError ? (raw[index] as AnyRecord) : result))
-  const whole = Slice.of(records, slice.start, slice.end, slice.bytes, keepsRaw ? raw : undefined)
+  const whole = slice.with(records)
   const parts: Slice[] = []
   let from = 0
   results.forEach((result, index) => {

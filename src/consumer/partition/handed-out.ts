@@ -25,6 +25,11 @@ export class HandedOut {
     if (start.offset < this.#earlierEnd) for (const record of slice.records()) this.#again.add(record)
   }
 
+  /** These stand in for records that were handed out, in a later attempt. */
+  addCopies(records: readonly object[]): void {
+    if ((this.#first ?? 0n) < this.#earlierEnd) for (const record of records) this.#again.add(record)
+  }
+
   has(record: object, offset: bigint): boolean {
     if (this.#first === undefined || offset < this.#first || offset >= this.#end) return false
     return offset >= this.#earlierEnd || this.#again.has(record)

@@ -3,8 +3,8 @@ import type { OdradekError } from '../../errors.ts'
 import type { Cursor, CursorOwner, Fetcher, Gap, Position } from '../../fetch/index.ts'
 import type { DoneRange } from '../../group/checkpoint.ts'
 import { partitionKey, type TopicPartition } from '../../partitions.ts'
-import type { HandlerContext } from '../../processing/types.ts'
 import { ZERO_UUID } from '../../protocol/index.ts'
+import type { RunContext } from '../types.ts'
 import { type BufferSetup, RecordBuffer } from './buffer.ts'
 import { HandedOut } from './handed-out.ts'
 import { type Lease, type Lessor, PartitionOffsets } from './offsets.ts'
@@ -39,9 +39,10 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   readonly offsets: PartitionOffsets<Partition>
   readonly handedOut: HandedOut
   /** What a first attempt gets. */
-  readonly context: HandlerContext
+  readonly context: RunContext
   readonly #setup: PartitionSetup
   readonly #abort = new AbortController()
+  readonly #stopping = new AbortController()
   #phase: Phase = 'assigned'
   #flowing = false
   #holders = 0
@@ -59,8 +60,8 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     this.buffer = new RecordBuffer(this.cursor, setup, () => this.readable())
     this.offsets = new PartitionOffsets<Partition>(this, (bytes) => setup.budget.removeDecoded(bytes))
     this.handedOut = new HandedOut(earlierEnd)
-    this.context = Object.freeze({ signal: this.#abort.signal, attempt: 1 })
-    setMaxListeners(0, this.#abort.signal)
+    this.context = Object.freeze({ signal: this.#abort.signal, stopping: this.#stopping.signal, attempt: 1 })
+    setMaxListeners(0, this.#abort.signal, this.#stopping.signal)
   }
 
   get phase(): Phase {
@@ -131,10 +132,12 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     }
     if (phase === 'released') this.offsets.restart(undefined)
     this.#update()
+    if (phase === 'leaving' || phase === 'released') this.#stopping.abort()
   }
 
   abortHandlers(reason: OdradekError): void {
     this.#abort.abort(reason)
+    this.#stopping.abort(reason)
   }
 
   /** Voids all that is buffered or handed out. Nothing is fetched or committed until there is a position again. */

@@ -3,10 +3,14 @@ import type { Position } from '../../fetch/index.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import type { ConsumerRecord } from '../../protocol/records/index.ts'
 
+/** Gives the record at an index as it is in the log, in bytes that nobody else has. */
+export type Original = (index: number) => ConsumerRecord
+
 /** What the parts of a slice share. The application never sees these arrays. */
 interface Decoded {
   readonly records: readonly AnyRecord[]
   readonly raw: readonly ConsumerRecord[] | undefined
+  readonly original: Original | undefined
   /** Noted before the application can edit a record. Consecutive offsets need only their first. */
   readonly offsets: bigint | readonly bigint[]
   /** Where each leader epoch ends. */
@@ -45,15 +49,22 @@ export class Slice {
     this.failure = failure
   }
 
-  /** `raw` is the same records as bytes, for dead letters and key ordering. */
+  /** `raw` is the same records as bytes, for key ordering. */
   static of(
     records: readonly AnyRecord[],
     start: Position,
     end: Position,
     bytes: number,
     raw?: readonly ConsumerRecord[],
+    original?: Original,
   ): Slice {
-    return new Slice({ records, raw, offsets: offsetsOf(records), ends: [end] }, 0, records.length, [start, end], bytes)
+    return new Slice(
+      { records, raw, original, offsets: offsetsOf(records), ends: [end] },
+      0,
+      records.length,
+      [start, end],
+      bytes,
+    )
   }
 
   /** For slices that follow each other, and of which the application has seen no record. */
@@ -64,7 +75,12 @@ export class Slice {
     const raw = first.#decoded.raw && slices.flatMap((slice) => slice.#of(slice.#decoded.raw ?? []))
     const ends = slices.flatMap((slice) => slice.#decoded.ends)
     const bytes = slices.reduce((sum, slice) => sum + slice.bytes, 0)
-    const decoded = { records, raw, offsets: offsetsOf(records), ends }
+    const original: Original = (index) => {
+      let rest = index
+      const holder = slices.find(({ size }) => (rest -= size) < 0) as Slice
+      return holder.original(rest + holder.size)
+    }
+    const decoded = { records, raw, original, offsets: offsetsOf(records), ends }
     return new Slice(decoded, 0, records.length, [first.start, last.end], bytes)
   }
 
@@ -78,8 +94,27 @@ export class Slice {
   }
 
   /** A new array, since the application may sort or empty it. */
-  records(): AnyRecord[] {
-    return this.#of(this.#decoded.records)
+  records(from = 0, to = this.size): AnyRecord[] {
+    return this.#decoded.records.slice(this.#from + from, this.#from + to)
+  }
+
+  /** A new copy of the record as it is in the log, whatever the application has done to the one that it was given. */
+  original(index: number): ConsumerRecord {
+    return (this.#decoded.original as Original)(this.#from + index)
+  }
+
+  /** The same stretch of the log, with its records deserialized. */
+  with(records: readonly AnyRecord[]): Slice {
+    const { raw, original, offsets, ends } = this.#decoded
+    const from = this.#from
+    const decoded: Decoded = {
+      records,
+      raw: raw && this.#of(raw),
+      original: from === 0 || !original ? original : (index) => original(from + index),
+      offsets: typeof offsets === 'bigint' ? this.offsetAt(0) : this.#of(offsets),
+      ends,
+    }
+    return new Slice(decoded, 0, this.size, [this.start, this.end], this.bytes)
   }
 
   raw(index: number): ConsumerRecord | undefined {
@@ -146,4 +181,16 @@ function offsetsOf(records: readonly AnyRecord[]): Decoded['offsets'] {
   const first = records[0]?.offset ?? 0n
   const consecutive = records.at(-1)?.offset === first + BigInt(records.length - 1)
   return consecutive ? first : records.map(({ offset }) => offset)
+}
+
+/** `decode` is called at the first need. Its records share bytes with the application's, so they are copied at once. */
+export function originalsOf(decode: () => ConsumerRecord[]): Original {
+  let records: ConsumerRecord[] | undefined
+  return (index) => copyOf((records ??= decode().map(copyOf))[index] as ConsumerRecord)
+}
+
+function copyOf(record: ConsumerRecord): ConsumerRecord {
+  const copy = (bytes: Buffer | null): Buffer | null => bytes && Buffer.from(bytes)
+  const headers = record.headers.map(({ key, value }) => ({ key, value: copy(value) }))
+  return { ...record, key: copy(record.key), value: copy(record.value), headers }
 }
