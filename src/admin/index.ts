@@ -1,3 +1,4 @@
+export type { BrokerInfo } from '../cluster/index.ts'
 export { Admin, type AdminEvents, type AdminOptions } from './admin.ts'
 export { type GroupLagOptions, groupLag } from './group-lag.ts'
 export type {

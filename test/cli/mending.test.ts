@@ -55,7 +55,7 @@ describe('skip', () => {
     cluster.appendRaw(topic, 0, encodeBatch({ records }).fill(0, 17, 21))
     cluster.produce(topic, ['e'])
     const group = groupAt(topic, 1)
-    expect((await skip(group, topic, 1, '--execute')).lines[0]).toContain('corrupt batch at offsets 1 to 3')
+    expect((await skip(group, topic, 1, '--execute')).lines[0]).toContain('unreadable batch at offsets 1 to 3')
     expect((await run('consume', '-g', group, '-t', topic, '--until', 'end')).lines).toEqual(['e'])
   })
 

@@ -23,6 +23,7 @@ import { jsonLine, paragraphs } from '../terminal/table.ts'
 import { named, ONLY_A_PLAN } from '../terminal/words.ts'
 
 const FLAGS = { ...COMMON_FLAGS, ...GROUP, ...TOPIC, ...PARTITION, ...OFFSET, ...EXECUTE, ...JSON_OUTPUT } as const
+const BAD_BATCHES = ['CORRUPT_BATCH', 'BATCH_TOO_LARGE']
 const SHOWN_CHARS = 2000
 
 /** What a member would meet next: a record, or a batch that cannot be read. */
@@ -65,8 +66,8 @@ export async function skip(args: string[], output: Output, signal: AbortSignal):
     const { after, record } = next
     if (flags.execute) await admin.commitOffsets(groupId, [{ ...target, nextOffset: after }])
     const executed = flags.execute === true
-    if (flags.json) return output.show(jsonLine({ groupId, ...target, before, after, corrupt: !record, executed }))
-    const what = record ? 'this record' : `the corrupt batch at offsets ${next.offset} to ${after - 1n}`
+    if (flags.json) return output.show(jsonLine({ groupId, ...target, before, after, wholeBatch: !record, executed }))
+    const what = record ? 'this record' : `the unreadable batch at offsets ${next.offset} to ${after - 1n}`
     const move = `its commit for ${named(target)} ${executed ? 'went' : 'goes'} from ${before ?? 'none'} to ${after}`
     await output.show(
       paragraphs(
@@ -86,11 +87,11 @@ async function findNext(session: Session, extent: Extent, offset: bigint): Promi
     })
   } catch (error) {
     if (next) return next
-    if (!(error instanceof OdradekError) || error.code !== 'CORRUPT_BATCH') throw error
+    if (!(error instanceof OdradekError) || !BAD_BATCHES.includes(error.code)) throw error
     // The broker cannot serve it, or its header is damaged too, so that nothing says where it ends.
     if (error.offset === undefined || error.nextOffset === undefined || error.nextOffset > extent.end) {
       throw new Error(
-        `The end of the corrupt batch at offset ${error.offset} is unknown. Choose one with odradek reset`,
+        `The end of the unreadable batch at offset ${error.offset} is unknown. Choose one with odradek reset`,
       )
     }
     return { offset: error.offset, after: error.nextOffset }

@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os'
 import { Consumer } from '../../consumer/consumer.ts'
 import { portOf } from '../../consumer/port.ts'
 import { sliced } from '../../processing/deserializers.ts'
@@ -37,6 +38,8 @@ export async function consume(args: string[], output: Output, signal: AbortSigna
       ...session.options,
       ...options,
       isolation: session.isolation,
+      // On two cores, the writing and the output's reader need the second one, and threads only add to the work.
+      threads: availableParallelism() > 2 ? undefined : 0,
       // Keys that are not looked at need no Buffer.
       ...(request.format === 'value' && !flags.key ? { deserializers: { key: sliced<Buffer>(() => null) } } : {}),
     })
