@@ -13,7 +13,6 @@ export type {
   TlsOption,
 } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
-export type { GroupMetadata } from './consumer/manual-commit.ts'
 export type { BatchOf, Deserialized, RecordOf, TopicBatch, TopicRecord } from './consumer/record-types.ts'
 export type {
   Batch,
@@ -22,6 +21,7 @@ export type {
   Fill,
   Hook,
   Ordering,
+  PartitionContext,
   PartitionOffset,
   RunContext,
   RunOptions,

@@ -51,6 +51,7 @@ export class Commits {
   readonly #parts: Parts
   #starts: { entries: (() => Entry[])[]; stored: Promise<unknown> } | undefined
   #queue: Promise<unknown> = Promise.resolve()
+  #transaction: ((signal: AbortSignal | undefined) => Promise<void>) | undefined
   readonly #timers = new Set<NodeJS.Timeout>()
 
   constructor(parts: Parts, { autoCommit = true, autoCommitIntervalMs = AUTO_COMMIT_INTERVAL_MS }: AnyOptions) {
@@ -65,8 +66,19 @@ export class Commits {
     lifecycle.on('dispose', () => this.#timers.forEach(clearTimeout))
   }
 
+  get isTransactional(): boolean {
+    return this.#transaction !== undefined
+  }
+
+  /** From now on, done positions are stored only by `commit`, which takes those of all partitions. */
+  storeThrough(commit: (signal: AbortSignal | undefined) => Promise<void>): void {
+    this.#transaction = commit
+  }
+
   /** Commits each partition's done position, where it has moved. With no partitions, waits for earlier commits. */
   async commitDone(partitions: Iterable<Partition>, signal?: AbortSignal): Promise<void> {
+    const transaction = this.#transaction
+    if (transaction) return this.#inTurn(() => transaction(signal), signal)
     const all = [...partitions]
     await this.#enqueue(() => {
       for (const partition of all) partition.learnEpoch()
@@ -139,6 +151,15 @@ export class Commits {
     return checkpoint === null ? offset : { ...offset, metadata: checkpoint, checkpoint: true }
   }
 
+  noteStored(entries: readonly Entry[]): void {
+    const offsets = entries.map(({ partition: { topic, partition, offsets }, position, commit }) => {
+      if (commit) offsets.noteCommit(commit, performance.now())
+      else offsets.noteRawCommit(position, performance.now())
+      return { topic, partition, nextOffset: position.offset }
+    })
+    if (offsets.length > 0) this.#parts.processing.reporter.emit('commit', fitForJson({ offsets }))
+  }
+
   /** Whether a later commit may succeed. From outside a group that has members, none can. */
   mayPass({ code, kafkaCode }: OdradekError): boolean {
     return code === 'COMMIT_FAILED' && (this.#parts.group.member !== undefined || !isMembershipCode(kafkaCode))
@@ -168,7 +189,7 @@ export class Commits {
       partitions.filter(
         ({ offsets, mayCommit }) => mayCommit && offsets.stored && performance.now() - offsets.storedAt > maxAgeMs,
       )
-    if (due().length === 0) return
+    if (this.#transaction || due().length === 0) return
     // It holds the queue, so it must not wait for somebody's transaction for long.
     const patience = new AbortController()
     const work = async (): Promise<void> => {
@@ -203,7 +224,7 @@ export class Commits {
   }
 
   async #send(collect: () => Entry[], signal: AbortSignal | undefined): Promise<Set<Partition>> {
-    const { processing, group } = this.#parts
+    const { group } = this.#parts
     const sent = new Map<string, Entry>()
     const stored = await group.offsets.commit(() => {
       return collect().flatMap((entry) => {
@@ -214,12 +235,7 @@ export class Commits {
       })
     }, signal)
     const entries = stored.map((offset) => sent.get(partitionKey(offset)) as Entry)
-    for (const { partition, position, commit } of entries) {
-      if (commit) partition.offsets.noteCommit(commit, performance.now())
-      else partition.offsets.noteRawCommit(position, performance.now())
-    }
-    const offsets = stored.map(({ topic, partition, offset }) => ({ topic, partition, nextOffset: offset }))
-    if (offsets.length > 0) processing.reporter.emit('commit', fitForJson({ offsets }))
+    this.noteStored(entries)
     return new Set(entries.map((entry) => entry.partition))
   }
 }

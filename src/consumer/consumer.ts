@@ -7,6 +7,8 @@ import { HealthMonitor } from '../processing/health.ts'
 import { recordsPerSecond } from '../processing/options.ts'
 import { createProcessing } from '../processing/processing.ts'
 import type { Health, TopicDeserializers, Topics } from '../processing/types.ts'
+import type { GroupMetadata } from '../producer/core/index.ts'
+import { SendTracing } from '../producer/tracing.ts'
 import { Assignment } from './assignment/assignment.ts'
 import { caughtUp } from './assignment/caught-up.ts'
 import { FirstSubscription } from './assignment/first-subscription.ts'
@@ -32,7 +34,6 @@ import {
   commitOffsets,
   commitRecords,
   committed,
-  type GroupMetadata,
   groupMetadata,
 } from './manual-commit.ts'
 import { aPartition, checkOptions, fetchSettings, seekTarget, somePartitions } from './options.ts'
@@ -101,7 +102,8 @@ function wire(owner: object, options: AnyOptions) {
     leave: (deadline) => rebalance.leave(deadline),
   })
   openPort(owner, parts)
-  return { ...parts, lifecycle, subscriber, monitor, stats: countStats(parts) }
+  const sendTracing = new SendTracing(owner, options.clientId, (warning) => reporter.warn(warning))
+  return { ...parts, lifecycle, sendTracing, subscriber, monitor, stats: countStats(parts) }
 }
 
 /** Reads Kafka topics, alone or in a group. It connects on first use. docs/api.md has the rules. */

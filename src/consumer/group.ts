@@ -1,6 +1,7 @@
 import { Coordinator } from '../cluster/index.ts'
 import { GroupOffsets, Member, type MemberListener } from '../group/index.ts'
 import type { Processing } from '../processing/processing.ts'
+import type { GroupMetadata } from '../producer/core/index.ts'
 import { memberOptions } from './options.ts'
 import type { AnyOptions, ConsumerEvents } from './types.ts'
 
@@ -38,4 +39,9 @@ export function createGroup(
       })
   lifecycle.on('stop', () => member?.freeze())
   return { id, coordinator, member, offsets: new GroupOffsets(cluster, coordinator, id, member) }
+}
+
+export function groupMetadataOf({ id: groupId, member }: Group): GroupMetadata {
+  const { memberId = '', generation: generationId = -1 } = member?.info ?? {}
+  return { groupId, generationId, memberId, groupInstanceId: member?.options.instanceId ?? null }
 }

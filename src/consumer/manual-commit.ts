@@ -8,10 +8,12 @@ import { applicationMetadata } from '../group/checkpoint.ts'
 import { comparePartitions, type TopicPartition } from '../partitions.ts'
 import type { Processing } from '../processing/processing.ts'
 import type { AnyRecord } from '../processing/types.ts'
+import type { GroupMetadata } from '../producer/core/index.ts'
 import { type Assignment, notOwned } from './assignment/assignment.ts'
 import type { Membership } from './assignment/final-assignment.ts'
 import { type Commits, lostBeforeCommit } from './commits.ts'
 import type { ReadyQueue } from './delivery/ready-queue.ts'
+import { groupMetadataOf } from './group.ts'
 import { aPartition, offset, somePartitions } from './options.ts'
 import type { Partition } from './partition/partition.ts'
 import type { Batch, PartitionOffset } from './types.ts'
@@ -36,6 +38,7 @@ const someOffsets = arrayOf((value, name) => {
 /** Marks nothing if any record is from an earlier ownership. */
 export async function commitRecords({ assignment, queue, commits }: Parts, given: Committable): Promise<void> {
   if (!commits) throw needsGroup('commit()')
+  refuseInTransactions(commits, 'commit(records)')
   const positions = new Map<Partition, Position | undefined>()
   for (const [owned, offsets] of offsetsOf(assignment, given)) {
     const inOrder = queue.reader?.isLoop !== false
@@ -53,6 +56,8 @@ export async function commitDelivered({ processing, assignment, rebalance, queue
       'The consumer has closed with records uncommitted. Make the last commit in onRevoked, which runs on close'
     throw processing.lifecycle.error ?? new OdradekError('CLOSED', message)
   }
+  if (commits.isTransactional) return commits.commitDone(assignment.partitions)
+  if (queue.reader?.flush) await queue.reader.flush()
   const inLoop = queue.reader?.isLoop === true
   const lost = inLoop ? queue.held.find(({ phase }) => phase === 'released') : undefined
   if (inLoop) for (const { offsets } of assignment.partitions) offsets.markDelivered()
@@ -64,6 +69,7 @@ export async function commitOffsets(parts: Parts, offsets: readonly PartitionOff
   const { processing, group, assignment, rebalance, commits, finder } = parts
   someOffsets(offsets, 'offsets')
   if (!commits) throw needsGroup('commitOffsets()')
+  refuseInTransactions(commits, 'commitOffsets()')
   if (!group?.member && !rebalance.hasAssigned && !processing.lifecycle.stopping) await processing.lifecycle.connect()
   const entries = offsets.map(({ nextOffset, metadata, ...tp }) => {
     const partition = assignment.get(tp)
@@ -105,19 +111,31 @@ export async function reachBrokers({ processing: { lifecycle }, rebalance }: Mem
   if (lifecycle.isClosed) throw lifecycle.whyClosed
 }
 
-export interface GroupMetadata {
-  groupId: string
-  generationId: number
-  memberId: string
-  groupInstanceId: string | null
+/**
+ * With records, it also gives the commits that cover them. Brokers check only the generation, so a member that has
+ * joined again must itself refuse its earlier records.
+ */
+export function groupMetadata({ assignment, group, commits, queue }: Parts, records: Committable): GroupMetadata {
+  if (!group || !commits) throw needsGroup('groupMetadata()')
+  const offsets = Array.from(offsetsOf(assignment, records), ([partition, given]) => {
+    const refusal = commits.auto
+      ? 'a later auto-commit could undo it. Set "autoCommit" to false'
+      : queue.reader?.highestStarted?.(partition) !== undefined &&
+        'earlier records may still be running. Use "exactlyOnce"'
+    if (refusal) throw new OdradekError('INVALID_STATE', `A transaction cannot commit these records, since ${refusal}`)
+    const { delivered } = partition.offsets
+    const offset = given.reduce((a, b) => (a > b ? a : b)) + 1n
+    return commits.offsetOf({ partition, position: { offset, leaderEpoch: delivered?.leaderEpoch ?? -1 } })
+  })
+  return Object.defineProperty(groupMetadataOf(group), 'offsets', { value: offsets.length > 0 ? offsets : undefined })
 }
 
-/** Brokers check only the generation, so a member that has joined again must itself refuse its earlier records. */
-export function groupMetadata({ assignment, group }: Membership, records: Committable): GroupMetadata {
-  if (!group) throw needsGroup('groupMetadata()')
-  offsetsOf(assignment, records)
-  const { memberId = '', generation: generationId = -1 } = group.member?.info ?? {}
-  return { groupId: group.id, generationId, memberId, groupInstanceId: group.member?.options.instanceId ?? null }
+function refuseInTransactions(commits: Commits, caller: string): void {
+  if (!commits.isTransactional) return
+  throw new OdradekError(
+    'INVALID_STATE',
+    `${caller} would commit offsets without their outputs. "exactlyOnce" commits both`,
+  )
 }
 
 /** Throws if any record is from an earlier ownership of its partition. */

@@ -10,6 +10,8 @@ import type {
   RetryTopic,
   TopicDeserializers,
 } from '../processing/types.ts'
+import type { ProducerRecord, Serializers } from '../producer/types.ts'
+import type { Compression } from '../protocol/records/index.ts'
 import type { Batch, BatchOf, RecordOf } from './record-types.ts'
 
 export type { Batch }
@@ -62,9 +64,14 @@ export interface Fill {
 
 export type Ordering = 'partition' | 'key' | 'none'
 
-export interface RunContext extends HandlerContext {
+export interface PartitionContext extends HandlerContext {
   /** Aborts when a stop or revoke waits for this handler. A throw after that leaves the record uncommitted, and is no failure. */
   readonly stopping: AbortSignal
+}
+
+export interface RunContext extends PartitionContext {
+  /** Copies records, to be written if this attempt succeeds. No commit passes the input until they are. */
+  readonly send: (records: ProducerRecord<unknown, unknown> | readonly ProducerRecord<unknown, unknown>[]) => void
 }
 
 export interface RunOptions<K = Buffer, V = Buffer, T = {}> extends Fill {
@@ -75,6 +82,11 @@ export interface RunOptions<K = Buffer, V = Buffer, T = {}> extends Fill {
   concurrency?: number
   ordering?: Ordering
   retry?: Retry
+  /** Commits what handlers send in one transaction with the offsets. */
+  exactlyOnce?: boolean | { transactionalIdPrefix?: string }
+  /** For what handlers send. They must be synchronous. */
+  serializers?: Serializers<never, never>
+  compression?: Compression
 }
 
 export interface PartitionOffset extends TopicPartition {

@@ -26,7 +26,8 @@ describe.each(['records', 'batches', 'poll', 'partition', 'key', 'none', 'eachBa
       })
 
       // A seek opens a new pass, which starts with the records below its target counted as done.
-      const passOf = (from: number) => ({ done: new Set(range(0, from)) })
+      const passOf = (from: number) => ({ done: new Set(range(0, from)), rewinds: [] as number[] })
+      const highestStarted = range(0, PARTITIONS).map(() => -Infinity)
       const passes = range(0, PARTITIONS).map(() => passOf(0))
       const missingBelow = (partition: number, end: number) =>
         range(0, end).filter((n) => !isPoison(n) && !passes[partition].done.has(n))
@@ -39,7 +40,13 @@ describe.each(['records', 'batches', 'poll', 'partition', 'key', 'none', 'eachBa
         const dice = below(150)
         if (dice === 0 && seeks-- > 0) {
           const offset = below(4) === 0 ? 0 : below(RECORDS)
-          passes[tp.partition] = passOf(offset)
+          const pass = passes[tp.partition]
+          // Where records are handled side by side, a seek among those handed out leaves the ones before it as they are.
+          const rewinds = ['key', 'none'].includes(way) && offset > 0 && offset <= highestStarted[tp.partition] + 1
+          if (rewinds && consumer.position(tp) !== undefined) {
+            pass.rewinds.push(offset)
+            for (const n of pass.done) if (n >= offset) pass.done.delete(n)
+          } else passes[tp.partition] = passOf(offset)
           consumer.seek({ ...tp, offset: offset === 0 ? 'earliest' : BigInt(offset) })
         } else if (dice === 1) {
           consumer.pause([tp])
@@ -50,6 +57,8 @@ describe.each(['records', 'batches', 'poll', 'partition', 'key', 'none', 'eachBa
 
       async function handle(records: { partition: number; offset: bigint }[], mayFail = false) {
         const passesAtDelivery = [...passes]
+        for (const { partition, offset } of records)
+          highestStarted[partition] = Math.max(highestStarted[partition], Number(offset))
         if (mayFail && below(100) === 0) fail()
         for (const { partition, offset } of records) {
           const [pass, n] = [passesAtDelivery[partition], Number(offset)]
@@ -57,9 +66,10 @@ describe.each(['records', 'batches', 'poll', 'partition', 'key', 'none', 'eachBa
           const awaited =
             way === 'none' ? [] : missingBelow(partition, n).filter((m) => way !== 'key' || m % 5 === n % 5)
           if (pass.done.has(n) || awaited.length > 0) faults.push(`${partition}@${n} out of turn`)
+          const { length } = pass.rewinds
           meddle()
           if (below(10) === 0) await turn()
-          pass.done.add(n)
+          if (pass.rewinds.slice(length).every((target) => n < target)) pass.done.add(n)
         }
       }
 

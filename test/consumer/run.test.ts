@@ -80,7 +80,8 @@ describe("ordering: 'key'", () => {
 
   test('commits up to the first record that is not done, and works at most a window past it', async () => {
     const { member, add, committed } = await setUp()
-    add(15_000, { keys: 15_000 })
+    // Key 7 is stuck, and has too many records for a checkpoint to list the others beyond the window.
+    add(15_000, { keys: 10 })
     const consumer = member({ until: 'end', autoCommitIntervalMs: 1 })
     const slow = deferred()
     const running = consumer.run({
@@ -88,10 +89,10 @@ describe("ordering: 'key'", () => {
       concurrency: 4,
       eachRecord: ({ offset }) => offset === 7n && slow.promise,
     })
-    await waitFor(() => consumer.stats().records >= 10_000 && committed()[0] === 7)
+    await waitFor(() => consumer.stats().records >= 9000 && committed()[0] === 7)
     await after(consumer, 'heartbeat')
     expect(committed()).toEqual([7])
-    expect(consumer.stats().records).toBeLessThanOrEqual(11_000)
+    expect(consumer.stats().records).toBeLessThanOrEqual(10_000)
     slow.resolve()
     await running
     expect(committed()).toEqual([15_000])

@@ -147,6 +147,7 @@ export class Rebalance {
 
   async #drain(partitions: Partition[]): Promise<void> {
     await this.#parts.queue.untilFree(partitions)
+    await this.#parts.queue.reader?.flush?.()
     await this.#hook('onRevoked', () => {
       return partitions.filter((partition) => partition.phase === 'leaving' && this.#announced.delete(partition))
     })

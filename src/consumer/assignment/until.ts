@@ -113,6 +113,6 @@ export class Until {
   }
 }
 
-function isFinished({ offsets: { done }, cursor }: Partition): boolean {
+function isFinished({ offsets: { safe: done }, cursor }: Partition): boolean {
   return done !== undefined && done.offset >= (cursor.endOffset ?? 0n) && !cursor.checkingRange && !cursor.error
 }

@@ -1,5 +1,5 @@
 import type { Partition, PartitionLease } from '../partition/partition.ts'
-import type { RunContext } from '../types.ts'
+import type { PartitionContext } from '../types.ts'
 import type { FillPlan } from './fill.ts'
 import type { Failing, Job, JobBatch, Part, Scheduler } from './jobs.ts'
 import type { ReadyQueue } from './ready-queue.ts'
@@ -40,7 +40,7 @@ export class ByBatch implements Scheduler<BatchJob> {
 
 /** A failing batch is halved until one record fails alone. Once that is dealt with, the rest go as one batch again. */
 class BatchJob implements Job, JobBatch {
-  context: RunContext
+  context: PartitionContext
   failing: Failing | undefined
   parts: Part[] = []
   size = 0
@@ -131,9 +131,9 @@ class BatchJob implements Job, JobBatch {
   }
 
   /** A context whose signals fire with those of any of its partitions. `AbortSignal.any` leaks on long-lived signals. */
-  #link(): RunContext {
+  #link(): PartitionContext {
     const contexts = this.#rest.map(({ lease }) => lease.partition.context)
-    if (contexts.length === 1) return contexts[0] as RunContext
+    if (contexts.length === 1) return contexts[0] as PartitionContext
     const undos: (() => void)[] = []
     const follow = (name: 'signal' | 'stopping'): AbortSignal => {
       const controller = new AbortController()
@@ -146,6 +146,6 @@ class BatchJob implements Job, JobBatch {
       return controller.signal
     }
     this.#unlink = () => undos.splice(0).forEach((undo) => undo())
-    return { ...(contexts[0] as RunContext), signal: follow('signal'), stopping: follow('stopping') }
+    return { ...(contexts[0] as PartitionContext), signal: follow('signal'), stopping: follow('stopping') }
   }
 }

@@ -7,6 +7,8 @@ import { type FailedCall, FailureHistory, Retries, type RetryPlan } from '../../
 import type { Call } from '../../processing/tracing.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import type { AfterFailure, JobSource, Worker } from '../../processing/workers.ts'
+import type { Outputs } from '../output/outputs.ts'
+import { notWritten, Staging } from '../output/staging.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
 import type { RunContext } from '../types.ts'
 import { type Failing, type Job, partsOf, type Scheduler } from './jobs.ts'
@@ -21,6 +23,7 @@ export interface RunPlan {
   retry: RetryPlan
   /** False if a record that fails always stops the consumer. */
   mayGiveUp: boolean
+  outputs: Outputs
 }
 
 /** The jobs of `run`: calls the handler, retries what fails, and gives up what goes on failing. */
@@ -40,7 +43,11 @@ export class HandlerJobs implements JobSource<Job> {
   }
 
   accepts(partition: Partition): boolean {
-    return this.#scheduler.accepts(partition)
+    return this.#scheduler.accepts(partition) && this.#plan.outputs.writer.accepts(partition)
+  }
+
+  flush(): Promise<void> {
+    return this.#plan.outputs.writer.flush()
   }
 
   wake(): void {
@@ -56,6 +63,7 @@ export class HandlerJobs implements JobSource<Job> {
   }
 
   done(job: Job): Job | undefined | Promise<Job | undefined> {
+    this.#plan.outputs.writer.write(job, job.staging?.close())
     if (job.failing !== undefined) return this.#doneAfterFailure(job, job.failing)
     this.#retries.outage?.succeeded(job.batch?.size)
     return this.#scheduler.done(job)
@@ -66,8 +74,10 @@ export class HandlerJobs implements JobSource<Job> {
   }
 
   call(job: Job): unknown {
-    const { handler, batches } = this.#plan
-    const { lease, context, failing } = job
+    const { handler, batches, outputs } = this.#plan
+    outputs.writer.beforeCall?.(job)
+    const { lease, failing } = job
+    const context = (job.staging ??= new Staging(outputs)).open(job.context)
     if (failing === undefined && job.batch === undefined)
       return handler(lease.slice.record(job.index) as never, context)
     if (failing?.records instanceof OdradekError) throw failing.records
@@ -87,6 +97,8 @@ export class HandlerJobs implements JobSource<Job> {
 
   async failed(job: Job, cause: unknown, worker: Worker): Promise<AfterFailure> {
     const { batch, context } = job
+    notWritten(job.staging?.close())
+    this.#plan.outputs.writer.failed?.(job)
     const failing = (job.failing ??= { history: new FailureHistory(), succeeded: 0 })
     // A throw after `stopping` is no failure. The other partitions of its batch are simply called again.
     if (!this.#allWanted(job)) return this.#again(job, failing, worker)

@@ -1,8 +1,9 @@
 import type { OdradekError } from '../../errors.ts'
 import type { FailureHistory } from '../../processing/retries.ts'
 import type { AnyRecord } from '../../processing/types.ts'
+import type { Staging } from '../output/staging.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
-import type { RunContext } from '../types.ts'
+import type { PartitionContext } from '../types.ts'
 
 /** Records of a lease, from index `from` up to `to`. */
 export interface Part {
@@ -15,10 +16,11 @@ export interface Part {
 export interface Job {
   readonly lease: PartitionLease
   readonly index: number
-  context: RunContext
+  context: PartitionContext
   readonly batch?: JobBatch
   /** Set from its first failure until it is done. */
   failing?: Failing | undefined
+  staging?: Staging
 }
 
 export interface Failing {

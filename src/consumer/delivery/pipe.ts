@@ -4,13 +4,14 @@ import { WritableStream } from 'node:stream/web'
 import { invalidOption, messageOf, OdradekError } from '../../errors.ts'
 import { retryPlan } from '../../processing/retries.ts'
 import type { AnyRecord } from '../../processing/types.ts'
+import { createOutputs, type OutputParts } from '../output/outputs.ts'
 import { ByKey } from './by-key.ts'
 import { HandlerJobs } from './handler-jobs.ts'
-import { type RunParts, startWorkers } from './run.ts'
+import { startWorkers } from './run.ts'
 
 /** Writes records in order, with as many writes open as the stream buffers. A record is done when its write calls back. */
 export async function pipe(
-  { processing, fetcher, queue, assignment }: RunParts,
+  parts: OutputParts,
   sink: Writable | WritableStream<never>,
   autoCommits: boolean,
 ): Promise<void> {
@@ -22,6 +23,7 @@ export async function pipe(
   if (typeof writable?.write !== 'function' || !writable.writableObjectMode) {
     throw invalidOption('writable', 'must be a WritableStream, or a Node stream in object mode, as it is given records')
   }
+  const { processing, fetcher, queue, assignment } = parts
   const { lifecycle } = processing
   const concurrency = Math.max(1, writable.writableHighWaterMark)
   const openWrites = new Set<(error: unknown) => void>()
@@ -37,7 +39,14 @@ export async function pipe(
   }
   const scheduler = new ByKey(queue, false, concurrency, fetcher.budget, assignment)
   // A broken stream refuses every record, so skipping or dead-lettering would throw the whole topic away.
-  const plan = { handler: write, batches: false, scheduler, retry: retryPlan({ attempts: 1 }), mayGiveUp: false }
+  const plan = {
+    handler: write,
+    batches: false,
+    scheduler,
+    retry: retryPlan({ attempts: 1 }),
+    mayGiveUp: false,
+    outputs: createOutputs(parts, {}, 1),
+  }
   startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
 
   const ended = finished(writable, { readable: false })

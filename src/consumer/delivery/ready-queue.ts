@@ -22,6 +22,8 @@ export interface Reader {
   accepts(partition: Partition): boolean
   /** The highest offset that it has handed out, if it works on records of a partition side by side. */
   highestStarted?(partition: Partition): bigint | undefined
+  /** Resolves when what its handlers have sent is written, or after a few seconds. */
+  flush?(): Promise<void>
   /** There may be something to take, or a reason to stop. Always called from a microtask of its own. */
   wake(): void
   /** When the oldest record that the application is still working on was handed out, or Infinity. */
@@ -50,7 +52,8 @@ export class ReadyQueue {
   readonly #alarm = new Alarm(() => this.flush())
   #reader: Reader | undefined
   #lastLeased: Partition | undefined
-  #hooks = 0
+  /** How many hooks and writes keep it from handing anything out. */
+  #closers = 0
   #wakeQueued = false
 
   constructor(processing: Processing, fetcher: Fetcher, member: Member | undefined) {
@@ -78,7 +81,7 @@ export class ReadyQueue {
   /** Whether anything may be handed out now. */
   get open(): boolean {
     const { pacer, lifecycle, failures } = this.#processing
-    if (this.#hooks > 0 || this.#member?.checkSession(pacer.now) === false || lifecycle.stopping) return false
+    if (this.#closers > 0 || this.#member?.checkSession(pacer.now) === false || lifecycle.stopping) return false
     if (!failures.throttle.on) return true
     pacer.countdown = 0
     return failures.throttle.admits(this.counts.records)
@@ -99,10 +102,25 @@ export class ReadyQueue {
     return Math.min(this.#reader?.busySince() ?? Infinity, this.#badRecords.busySince())
   }
 
+  refuseSecondReader(): void {
+    const isIdle = this.#reader?.betweenPolls && this.#held.size === 0
+    if (this.#reader && !isIdle) throw overlappingRead(this.#processing.lifecycle)
+  }
+
+  /** Hands nothing out until `work` has resolved. */
+  closeUntil(work: Promise<unknown>): void {
+    this.#closers++
+    this.#processing.pacer.countdown = 0
+    void work.then(() => {
+      this.#closers--
+      this.wake()
+    })
+  }
+
   /** Makes `reader` the one reader and connects, or throws. */
   attach(reader: Reader): void {
     const { lifecycle, subscription } = this.#processing
-    if (this.#reader && !(this.#reader.betweenPolls && this.#held.size === 0)) throw overlappingRead(lifecycle)
+    this.refuseSecondReader()
     this.#reader = reader
     // The read ends with the same error.
     lifecycle.connect().catch(() => {})
@@ -159,15 +177,9 @@ export class ReadyQueue {
   /** Runs `hook` while no loop body does. */
   async betweenBodies(hook: () => Promise<void>): Promise<void> {
     if (this.#reader?.isLoop === false) return hook()
-    this.#hooks++
-    this.#processing.pacer.countdown = 0
-    try {
-      await this.untilFree()
-      await hook()
-    } finally {
-      this.#hooks--
-      this.wake()
-    }
+    const ran = this.untilFree().then(hook)
+    this.closeUntil(ran.catch(() => {}))
+    await ran
   }
 
   /** Records of the next partition that has enough of them. With no fill, as many as were decoded together. */

@@ -1,4 +1,4 @@
-import { callable, fields, oneOf } from '../../client/checks.ts'
+import { boolean, callable, checkedElsewhere, fields, oneOf, text } from '../../client/checks.ts'
 import { invalidOption } from '../../errors.ts'
 import { concurrency } from '../../processing/options.ts'
 import { retryCheck } from '../../processing/retries.ts'
@@ -13,6 +13,10 @@ const checkFields = fields(
     concurrency,
     ordering: oneOf('partition', 'key', 'none'),
     retry: retryCheck,
+    exactlyOnce: (value, name) =>
+      (typeof value === 'object' ? fields({ transactionalIdPrefix: text }) : boolean)(value, name),
+    serializers: fields({ key: callable, value: callable }),
+    compression: checkedElsewhere,
     ...fillChecks,
   },
   {

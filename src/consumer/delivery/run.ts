@@ -1,7 +1,7 @@
-import type { Fetcher } from '../../fetch/index.ts'
 import type { Processing } from '../../processing/processing.ts'
 import { retryPlan } from '../../processing/retries.ts'
 import { type JobSource, Workers } from '../../processing/workers.ts'
+import { createOutputs, type OutputParts } from '../output/outputs.ts'
 import type { Partition } from '../partition/partition.ts'
 import type { RunOptions } from '../types.ts'
 import { ByBatch } from './by-batch.ts'
@@ -12,14 +12,7 @@ import { HandlerJobs, type RunPlan } from './handler-jobs.ts'
 import type { ReadyQueue } from './ready-queue.ts'
 import { checkRunOptions } from './run-options.ts'
 
-export interface RunParts {
-  processing: Processing
-  fetcher: Fetcher
-  queue: ReadyQueue
-  assignment: { readonly size: number; keepRaw(): void }
-}
-
-export async function run(parts: RunParts, options: RunOptions<unknown, unknown>): Promise<void> {
+export async function run(parts: OutputParts, options: RunOptions<unknown, unknown>): Promise<void> {
   checkRunOptions(options)
   const { processing, fetcher, queue, assignment } = parts
   const { eachRecord, eachBatch, eachPoll, concurrency = 1, ordering = 'partition' } = options
@@ -30,11 +23,15 @@ export async function run(parts: RunParts, options: RunOptions<unknown, unknown>
       ? new ByPartition(queue, processing.pacer)
       : new ByKey(queue, ordering === 'key', concurrency, fetcher.budget, assignment)
   const handler = (eachRecord ?? eachBatch ?? eachPoll) as RunPlan['handler']
+  const retry = retryPlan(options.retry, processing.retry)
+  // Before the outputs, which change how the consumer commits.
+  queue.refuseSecondReader()
   const plan = {
     handler,
     batches: eachBatch !== undefined,
     scheduler,
-    retry: retryPlan(options.retry, processing.retry),
+    retry,
+    outputs: createOutputs(parts, options, retry.attempts),
     mayGiveUp: true,
   }
   startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
@@ -46,6 +43,7 @@ interface PartitionJobs<J> extends JobSource<J> {
   /** Whether it could take more records of this partition now. */
   accepts(partition: Partition): boolean
   wake?(): void
+  flush?(): Promise<void>
   highestStarted?(partition: Partition): bigint | undefined
 }
 
@@ -61,6 +59,7 @@ export function startWorkers<J>(
     isLoop: false,
     accepts: (partition) => jobs.accepts(partition),
     highestStarted: (partition) => jobs.highestStarted?.(partition),
+    flush: async () => jobs.flush?.(),
     busySince: () => workers.busySince(),
     wake() {
       jobs.wake?.()

@@ -148,7 +148,7 @@ export class RecordBuffer {
     let bytes = this.#keepsRaw || plain ? undefined : this.#readInPlace(records)
     const converted = bytes !== undefined || plain
     try {
-      bytes ??= cursor.read(records, SLICE_RECORDS, SLICE_BYTES)
+      bytes ??= cursor.read(records, ...this.#limits())
     } catch (error) {
       if (!(error instanceof OdradekError)) throw error
       return cursor.failHere(error)
@@ -170,11 +170,18 @@ export class RecordBuffer {
     else if (!converted) this.#convert(slice, raw)
   }
 
+  /** Decoded records can be ten times their bytes on the wire, so a slice takes no more than the budget has left. */
+  #limits(): [records: number, bytes: number] {
+    const { maxBytes, decodedBytes } = this.#setup.budget
+    const room = Math.min(SLICE_BYTES, Math.max(maxBytes - decodedBytes, maxBytes / 16) / 2)
+    return [Math.min(SLICE_RECORDS, Math.ceil(room / RECORD_OVERHEAD_BYTES)), room]
+  }
+
   /** Undefined if that fails: reading the batch again as bytes finds the record at fault. */
   #readInPlace(records: AnyRecord[]): number | undefined {
     const inPlace = this.#inPlace
     try {
-      return inPlace && this.#cursor.read(records, SLICE_RECORDS, SLICE_BYTES, inPlace.key, inPlace.value)
+      return inPlace && this.#cursor.read(records, ...this.#limits(), inPlace.key, inPlace.value)
     } catch {
       return undefined
     }

@@ -163,8 +163,10 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   /** When this member last wrote the commit. */
   #storedAt = -Infinity
   #doneList = new DoneList()
-  /** The application has sought an offset that the log is not known to reach. */
-  #unconfirmed = false
+  /** Where reading last began: at the start, a seek or a jump backwards. */
+  #origin: { position: Position; version: number; doubted: boolean } | undefined
+  /** The first record whose outputs are not safe yet, and what must stay behind it. */
+  #floor: { find(): Position | undefined; scope: 'commits' | 'reports' } | undefined
   readonly #changes: LeaseChanges<OpenLease<Partition>> = {
     shrunk: (size, bytes) => this.#count({ size, bytes }, -1),
     completed: (lease) => this.#closeEarly(lease),
@@ -191,6 +193,25 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   get done(): Position | undefined {
     const [first] = this.#open
     return first ? first.slice.positionAfter(first.doneCount) : this.#base
+  }
+
+  /** `done`, but no further than the first record whose outputs are not safe yet. */
+  get safe(): Position | undefined {
+    const { done } = this
+    const floor = done && this.#floor?.find()
+    return floor && floor.offset < done.offset ? floor : done
+  }
+
+  /** Where an abort goes back to: the last commit, unless the position has been set anew since. */
+  get lastCommitted(): Position | undefined {
+    const origin = this.#origin
+    const isNewer = origin && this.#committed && this.#committed.version >= origin.version
+    return (isNewer && this.#stored) || origin?.position
+  }
+
+  /** Whether that is a sought offset that the log is not known to reach. */
+  get isDoubted(): boolean {
+    return this.#origin?.doubted === true
   }
 
   get committed(): bigint | undefined {
@@ -220,6 +241,16 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     return this.#open.reduce((sum, { slice, doneCount, earlyCount }) => sum + slice.size - doneCount - earlyCount, 0)
   }
 
+  /** Whether all records before the lease are done. */
+  isFirst(lease: Lease<Partition>): boolean {
+    return this.#open[0] === lease
+  }
+
+  /** Keeps `safe` behind the position that `find` gives, and commits too, unless they carry the outputs themselves. */
+  keepBehind(find: () => Position | undefined, scope: 'commits' | 'reports'): void {
+    this.#floor = { find, scope }
+  }
+
   /** Voids all that was handed out. With no position, nothing can be leased or committed until there is one. */
   restart(position: Position | undefined, doneEarlier: readonly DoneRange[] = []): void {
     const bytes = this.#openBytes
@@ -229,20 +260,20 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     this.#openRecords = this.#openBytes = 0
     this.#base = position
     this.#doneList = new DoneList(doneEarlier)
-    this.#unconfirmed = false
+    if (position) this.#origin = { position, version: this.#version, doubted: false }
     this.#firstOffset = this.#lastRecordEnd = position?.offset ?? 0n
     this.#free(bytes)
   }
 
   /** Keeps the position from being committed until `confirm`, or until the log gives something there. */
   doubt(): void {
-    this.#unconfirmed = true
+    if (this.#origin) this.#origin.doubted = true
   }
 
   /** The log reaches this position. If that is where the leases start, they now know its leader epoch too. */
   confirm(position: Position): void {
     if (this.#base?.offset !== position.offset) return
-    this.#unconfirmed = false
+    if (this.#origin) this.#origin.doubted = false
     if (this.#base.leaderEpoch < 0) this.#base = position
   }
 
@@ -283,7 +314,7 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     const follows = slice.start.offset === (last?.slice.end ?? this.#base)?.offset
     assert(follows && last?.taken === last?.slice.size, 'a lease would skip or repeat records')
     const lease = new OpenLease(this.#partition, slice, this.#changes)
-    this.#unconfirmed &&= slice.size === 0 && slice.start.offset === slice.end.offset
+    if (this.#origin && slice.start.offset !== slice.end.offset) this.#origin.doubted = false
     this.#open.push(lease)
     this.#count(slice, 1)
     return lease
@@ -305,7 +336,9 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
       lease.closed = true
       if (slice.size > 0) this.#lastRecordEnd = slice.offsetAt(slice.size - 1) + 1n
       else if (slice.jumpsBack) {
-        this.#version++
+        // The commit is of the log that was cut, even if reading comes back to the same offset.
+        this.#committed = undefined
+        this.#origin = { position: slice.end, version: ++this.#version, doubted: false }
         this.#firstOffset = this.#lastRecordEnd = slice.end.offset
       }
       this.#base = slice.end
@@ -369,14 +402,25 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   }
 
   commitOf(position: Position | undefined): Commit | undefined {
-    if (!position || this.#unconfirmed) return undefined
+    if (!position || this.isDoubted) return undefined
     assert(position.offset <= (this.done?.offset ?? -1n), 'a commit would pass a record that is not done')
     const list = new DoneList(this.#doneList.ranges)
     for (const [index, lease] of this.#open.entries()) {
       if (lease.earlyCount > 0 || (index > 0 && lease.doneCount > 0)) list.add(lease.slice, (at) => lease.isDone(at))
     }
-    list.keep(position.offset)
-    return { position, version: this.#version, done: list.ranges }
+    const floor = this.#floor?.scope === 'commits' ? this.#floor.find() : undefined
+    list.keep(position.offset, floor?.offset)
+    return {
+      position: floor && floor.offset < position.offset ? floor : position,
+      version: this.#version,
+      done: list.ranges,
+    }
+  }
+
+  /** A transaction holds the outputs of no record past its offset, so it lists none as done. */
+  transactionalCommit(): Commit | undefined {
+    const { done: position } = this
+    return position && !this.isDoubted ? { position, version: this.#version, done: [] } : undefined
   }
 
   /** False once a seek has voided the commit, or one that covers it has been stored. */

@@ -4,7 +4,7 @@ import type { Cursor, CursorOwner, Fetcher, Gap, Position } from '../../fetch/in
 import type { DoneRange } from '../../group/checkpoint.ts'
 import { partitionKey, type TopicPartition } from '../../partitions.ts'
 import { ZERO_UUID } from '../../protocol/index.ts'
-import type { RunContext } from '../types.ts'
+import type { PartitionContext } from '../types.ts'
 import { type BufferSetup, RecordBuffer } from './buffer.ts'
 import { HandedOut } from './handed-out.ts'
 import { type Lease, type Lessor, PartitionOffsets } from './offsets.ts'
@@ -39,7 +39,7 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   readonly offsets: PartitionOffsets<Partition>
   readonly handedOut: HandedOut
   /** What a first attempt gets. */
-  readonly context: RunContext
+  readonly context: PartitionContext
   readonly #setup: PartitionSetup
   readonly #abort = new AbortController()
   readonly #stopping = new AbortController()
@@ -86,9 +86,9 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     return this.#holders > 0
   }
 
-  /** Every record before this offset is done. It outlasts the release. */
+  /** Every record before this offset is done, and what was sent for it is safe. It outlasts the release. */
   get done(): bigint | undefined {
-    return this.#phase === 'released' ? this.#doneAtRelease : this.offsets.done?.offset
+    return this.#phase === 'released' ? this.#doneAtRelease : this.offsets.safe?.offset
   }
 
   /** Rises whenever the position is set anew. It is 0 until the partition is started, sought or given up. */
@@ -143,6 +143,12 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   /** Voids all that is buffered or handed out. Nothing is fetched or committed until there is a position again. */
   losePosition(): void {
     this.#restart(undefined)
+  }
+
+  /** Reads again what an aborted transaction covered. */
+  rewindToCommit(): void {
+    const { lastCommitted, isDoubted } = this.offsets
+    if (lastCommitted) this.seekTo(lastCommitted, !isDoubted)
   }
 
   /** Starts from the group's commit, with the records past it that its checkpoint lists as done. */
@@ -247,11 +253,11 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     this.#setup.offer(this)
   }
 
-  outOfRange(gap: Gap): void {
+  outOfRange(gap: Gap, leaderEpoch = -1): void {
     const { cursor } = this
     const error = this.#setup.reportGap(gap)
     if (cursor.position?.offset !== gap.from) return
-    const end = { offset: gap.to, leaderEpoch: -1 }
+    const end = { offset: gap.to, leaderEpoch }
     // Offsets of the old topic must never be committed onto the new one, not even those in hand.
     if (gap.reason === 'recreated') {
       this.offsets.forgetCommit()

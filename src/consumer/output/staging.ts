@@ -1,0 +1,89 @@
+import { invalidOption, OdradekError } from '../../errors.ts'
+import { type Completion, copyOf, type RawRecord } from '../../producer/core/index.ts'
+import { prepare } from '../../producer/prepare.ts'
+import type { SendTracing } from '../../producer/tracing.ts'
+import type { Serializers } from '../../producer/types.ts'
+import type { PartitionContext, RunContext } from '../types.ts'
+
+/** A record that a handler has sent. */
+export interface Output {
+  readonly raw: RawRecord
+  /** Ends its span. */
+  readonly trace: Completion<undefined> | undefined
+}
+
+export interface StagingSetup {
+  readonly serializers: Serializers<unknown, unknown> | undefined
+  readonly tracing: SendTracing
+}
+
+const UNTRACED: Completion<undefined> = { written() {}, failed() {} }
+
+export function notWritten(outputs: readonly Output[] | undefined): void {
+  for (const { trace } of outputs ?? []) {
+    trace?.failed(undefined, new OdradekError('TRANSACTION_ABORTED', 'The attempt that sent the record does not count'))
+  }
+}
+
+/** Keeps what a handler sends until its attempt has succeeded. */
+export class Staging {
+  readonly #setup: StagingSetup
+  #outputs: Output[] | undefined
+  #isOpen = false
+  #base: PartitionContext | undefined
+  #context: RunContext | undefined
+
+  constructor(setup: StagingSetup) {
+    this.#setup = setup
+  }
+
+  /** Gives the context for an attempt. */
+  open(base: PartitionContext): RunContext {
+    this.#isOpen = true
+    if (base === this.#base) return this.#context as RunContext
+    this.#base = base
+    const { signal, stopping, attempt } = base
+    return (this.#context = { signal, stopping, attempt, send: this.#send })
+  }
+
+  /** Gives what the attempt has sent. */
+  close(): Output[] | undefined {
+    const outputs = this.#outputs
+    this.#outputs = undefined
+    this.#isOpen = false
+    return outputs
+  }
+
+  readonly #send: RunContext['send'] = (records) => {
+    if (!this.#isOpen) {
+      throw new OdradekError(
+        'INVALID_STATE',
+        'send() was called after its handler had ended. Await the work that sends',
+      )
+    }
+    // A wrong record leaves none of its array behind.
+    if (!Array.isArray(records)) return this.#add(this.#prepare(records as never))
+    for (const raw of records.map((record, index) => this.#prepare(record, index))) this.#add(raw)
+  }
+
+  #prepare(record: Parameters<typeof prepare>[0], index?: number): RawRecord {
+    const raw = prepare(record, this.#setup.serializers, index)
+    if (!(raw instanceof Promise)) return copyOf(raw)
+    raw.catch(() => {})
+    throw invalidOption(
+      'serializers',
+      'must be synchronous here. Await the serializer in the handler, and send its bytes',
+    )
+  }
+
+  #add(given: RawRecord): void {
+    const { tracing } = this.#setup
+    let output: Output = { raw: given, trace: undefined }
+    if (tracing.tracer) {
+      const [raw, trace] = tracing.begin(given, UNTRACED)
+      output = { raw, trace }
+    }
+    if (this.#outputs) this.#outputs.push(output)
+    else this.#outputs = [output]
+  }
+}
