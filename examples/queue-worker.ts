@@ -13,7 +13,7 @@ process.once('SIGINT', () => consumer.stop())
 
 await consumer.run({
   concurrency: 8,
-  // Returning accepts the record. Throwing releases it for another delivery.
+  // Returning accepts the record. Throwing releases it, after a backoff, for another delivery.
   eachRecord: async (record) => {
     const id = record.value?.id
     if (typeof id !== 'number') return consumer.reject(record)

@@ -3,6 +3,7 @@ import { abandonedError } from '../client/lifecycle.ts'
 import { asOdradekError, OdradekError, quote } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { overlappingRead, type Processing } from '../processing/processing.ts'
+import { Throttle } from '../processing/throttle.ts'
 import type { Acquisition } from './acquisition.ts'
 import { setGroupConfig } from './commands.ts'
 import type { GroupSettings } from './group-settings.ts'
@@ -12,6 +13,9 @@ import { RELEASE } from './range.ts'
 import { Releases } from './releases.ts'
 import type { AnyShareOptions } from './types.ts'
 
+/** Waiting records are a surplus from this many times the prefetch. */
+const SURPLUS = 10
+
 /** The records that this member holds: those that wait their turn, and those in flight in the application. */
 export class ShareBuffer {
   readonly prefetch = new Prefetch()
@@ -20,6 +24,9 @@ export class ShareBuffer {
   readonly #settings: GroupSettings
   readonly #groupId: string
   readonly #inFlight = new InFlightSet()
+  /** For the rate limit and an outage of the handler, and for an outage of a deserializer. */
+  readonly #throttles: [Throttle, Throttle]
+  #taken = 0
   #queue: Acquisition[] = []
   #concurrency = 0
   #ended = false
@@ -31,16 +38,20 @@ export class ShareBuffer {
   #onRoom = (): void => {}
 
   constructor(processing: Processing, settings: GroupSettings, { groupId, isolation }: AnyShareOptions) {
-    const { lifecycle } = processing
+    const { lifecycle, failures } = processing
     this.#processing = processing
     this.#settings = settings
     this.#groupId = groupId
     this.releases = new Releases(processing, settings, () => this.#onRecords())
     this.#isolation = isolation === 'group' ? 'fine' : 'unchecked'
+    this.#throttles = [failures.throttle, new Throttle(failures.outages.deserializer)]
+    for (const throttle of this.#throttles) throttle.onOpen(() => this.#reopen())
+    lifecycle.on('dispose', () => this.#throttles[1].close())
     lifecycle.on('stop', () => {
       this.releases.flush()
-      if (lifecycle.error) this.end()
-      else this.releaseWaiting()
+      if (lifecycle.error) return this.end()
+      this.releaseWaiting()
+      this.#reopen()
     })
     lifecycle.on('abandon', () => this.#abandon())
   }
@@ -76,7 +87,9 @@ export class ShareBuffer {
 
   /** How many records to ask the brokers for. */
   room(now: number): number {
-    const { held, prefetch, concurrency } = this
+    const { held, prefetch } = this
+    // Handlers that may not be called need no records, and other members can have them.
+    const concurrency = Math.min(this.#concurrency, this.#throttled ? this.#inFlight.size + 1 : Infinity)
     prefetch.observe(now, held > 0)
     const room = prefetch.room(concurrency, held)
     this.#fetchAfter = room > 0 ? 1 : Math.min(held - concurrency - prefetch.ahead / 2, 1 + prefetch.ahead)
@@ -99,7 +112,7 @@ export class ShareBuffer {
     }
     // A stop may be waiting for records that will not be handled now.
     if (this.#processing.lifecycle.error && !this.#ended) this.end()
-    if (this.#inFlight.size === 0) this.prefetch.observe(performance.now(), false)
+    if (this.#inFlight.size === 0) this.prefetch.observe(performance.now(), this.held > 0)
     this.#checkEmptied()
     return undefined
   }
@@ -120,6 +133,18 @@ export class ShareBuffer {
       if (this.#ended) this.#releaseLast(acquisition)
     }
     this.#prune()
+  }
+
+  /** What was fetched before an outage or a lower rate limit would hold its partitions up for the whole group. */
+  releaseSurplus(): void {
+    if (!this.#throttled) return
+    this.prefetch.observe(performance.now(), this.held > 0)
+    if (this.held - this.#inFlight.size - this.releases.retries <= SURPLUS * (1 + this.prefetch.ahead)) return
+    for (const { ranges } of this.#queue) {
+      for (const range of ranges) if (this.#settings.canSpare(range)) range.passOver(RELEASE)
+    }
+    this.#prune()
+    this.#onRoom()
   }
 
   /** Their locks are gone. Records that nobody else may be given are still handled here. */
@@ -143,13 +168,29 @@ export class ShareBuffer {
     this.#onRecords()
   }
 
+  /** What is left at a stop has no other delivery, and is not held back. */
+  get #throttled(): boolean {
+    return (this.#throttles[0].on || this.#throttles[1].on) && !this.#processing.lifecycle.stopping
+  }
+
+  /** Deferred, since an outage may end in the middle of another record's outcome. */
+  #reopen(): void {
+    queueMicrotask(this.#onRecords)
+    this.#onRoom()
+  }
+
   #takeWaiting(now: number): InFlightRecord | undefined {
     const { lifecycle } = this.#processing
     for (let head = this.#queue[0]; head && !lifecycle.error; head = this.#queue[0]) {
       // A blocked event loop may have kept the session from noticing.
       if (now >= head.expiresAt) this.#releaseSpare(head)
       try {
-        if (head.advance()) return this.#mayBeAborted(head) ? this.#checkIsolation(head.source) : head.take(now)
+        if (head.advance()) {
+          if (this.#mayBeAborted(head)) return this.#checkIsolation(head.source)
+          if (this.#throttled && !this.#throttles.every((each) => each.admits(this.#taken))) return undefined
+          this.#taken++
+          return head.take(now)
+        }
         this.#queue.shift()
         this.#onRoom()
       } catch (error) {

@@ -67,6 +67,11 @@ export class GroupSettings {
     return deliveryCount >= (this.#limit ?? KAFKA_LOWEST_LIMIT)
   }
 
+  /** Whether the delivery after a release would still not be the last. */
+  canSpare({ deliveryCount }: { deliveryCount: number }): boolean {
+    return !this.mayBeLast({ deliveryCount: deliveryCount + 1 })
+  }
+
   isLast({ deliveryCount }: { deliveryCount: number }): boolean {
     return deliveryCount >= this.deliveryLimit
   }

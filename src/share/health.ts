@@ -63,6 +63,7 @@ export class ShareHealth implements HealthProbe {
       this.#startExplained = true
       this.#explainStart().catch(lifecycle.fail)
     }
+    buffer.releaseSurplus()
     const stuck = buffer.inFlight.filter(({ since }) => since < limit)
     for (const each of stuck.filter(({ aborted }) => aborted?.code !== 'MAX_PROCESSING_EXCEEDED')) {
       const problem = `has been in hand for over ${this.#options.maxProcessingMs ?? MAX_PROCESSING_MS} ms, and is given up. If that is normal, raise "maxProcessingMs"`

@@ -22,7 +22,9 @@ export class InFlightRecord {
   #controller: AbortController | undefined
 
   constructor(range: Range, index: number, raw: ConsumerRecord, deliveryCount: number, now: number) {
-    const { topic, partition, offset, timestamp, timestampType, key, value, headers } = raw
+    // What an attempt does to its bytes must not reach the next attempt, or the dead letter.
+    const { topic, partition, offset, timestamp, timestampType, key, value, headers } =
+      deliveryCount > 1 ? copyOf(raw) : raw
     this.range = range
     this.index = index
     this.raw = raw
@@ -71,6 +73,12 @@ export class InFlightRecord {
   }
 }
 
+function copyOf(raw: ConsumerRecord): ConsumerRecord {
+  const copy = (bytes: Buffer | null): Buffer | null => bytes && Buffer.from(bytes)
+  const headers = raw.headers.map(({ key, value }) => ({ key, value: copy(value) }))
+  return { ...raw, key: copy(raw.key), value: copy(raw.value), headers }
+}
+
 /** A `Set` would spend more on each record than decoding does. */
 export class InFlightSet {
   readonly #items: InFlightRecord[] = []
@@ -101,13 +109,20 @@ export class InFlightSet {
 export class ShareContext implements HandlerContext {
   readonly attempt: number
   readonly #inFlight: InFlightRecord
+  readonly #stop: AbortSignal | undefined
 
-  constructor(inFlight: InFlightRecord) {
+  /** Without `stop`, the handler is not asked to end early. */
+  constructor(inFlight: InFlightRecord, stop: AbortSignal | undefined) {
+    this.#stop = stop
     this.attempt = inFlight.deliveryCount
     this.#inFlight = inFlight
   }
 
   get signal(): AbortSignal {
     return this.#inFlight.signal
+  }
+
+  get stopping(): AbortSignal {
+    return this.#stop ?? this.signal
   }
 }

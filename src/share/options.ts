@@ -1,15 +1,21 @@
-import { type Check, callable, fields, integer, oneOf, text } from '../client/checks.ts'
+import { type Check, callable, fields, integer, oneOf, text, waitMs } from '../client/checks.ts'
 import { invalidOption } from '../errors.ts'
 import { commonChecks, concurrency, hints } from '../processing/options.ts'
-import { refuseOwnLetters, selectTopics } from '../processing/topics.ts'
+import { checkSelection, selectTopics } from '../processing/topics.ts'
 import { setGroupConfig } from './commands.ts'
 import type { AnyShareOptions, ShareRunOptions } from './types.ts'
+
+const retry = fields(
+  { when: callable, backoffMs: waitMs, maxBackoffMs: waitMs },
+  { attempts: "A record gets as many as the group's share.delivery.count.limit, which is set on the broker" },
+)
 
 const checks: Record<keyof AnyShareOptions, Check> = {
   ...commonChecks,
   groupId: text,
   isolation: oneOf('read_committed', 'group'),
   deliveryLimit: integer(1, 0x7fff),
+  retry,
 }
 
 const SIZES_ITSELF = 'A share consumer sizes its fetches from the speed of its handler'
@@ -32,22 +38,22 @@ export function checkShareOptions(options: AnyShareOptions): void {
     autoCommit: ACCEPTS,
     'enable.auto.commit': ACCEPTS,
     'share.acknowledgement.mode': ACCEPTS,
+    retryTopics: 'A share group delivers a failed record again by itself. Use "retry" to space the deliveries',
     fetch: SIZES_ITSELF,
     'max.poll.records': SIZES_ITSELF,
     'group.instance.id': 'Share groups have no static members',
     'partition.assignment.strategy': 'The broker assigns the partitions of a share group',
   })(options, '')
   text(groupId, 'groupId')
-  refuseOwnLetters(selectTopics(options.topics ?? []).names, options.deadLetterTopic)
+  checkSelection(selectTopics(options.topics ?? []), options)
 }
 
 const checkRunFields = fields(
-  { eachRecord: callable, concurrency },
+  { eachRecord: callable, concurrency, retry },
   {
     eachMessage: 'Use "eachRecord"',
     eachBatch: 'Use "eachRecord": each record of a share group has its own outcome',
     ordering: 'Share groups keep no order. Use Consumer for that',
-    retry: 'A record whose handler throws is released, and the broker delivers it again',
   },
 )
 

@@ -1,7 +1,7 @@
 import { overlappingRead, type Processing } from '../processing/processing.ts'
 import { type JobSource, Workers } from '../processing/workers.ts'
 import type { ShareBuffer } from './buffer.ts'
-import { type InFlightRecord, ShareContext } from './in-flight.ts'
+import type { InFlightRecord } from './in-flight.ts'
 import type { Membership } from './membership.ts'
 import type { Outcomes } from './outcomes.ts'
 import type { AnyShareRecord, ShareRunOptions } from './types.ts'
@@ -16,13 +16,13 @@ export interface ReaderParts {
 /** Calls a handler for each record, until the consumer closes. */
 export function runHandlers(
   parts: ReaderParts,
-  { eachRecord, concurrency = 1 }: ShareRunOptions<unknown, unknown>,
+  { eachRecord, concurrency = 1, retry }: ShareRunOptions<unknown, unknown>,
 ): void {
   const { processing, buffer, outcomes, membership } = parts
   const source: JobSource<InFlightRecord> = {
     take: () => buffer.take(),
     prepare: (job) => outcomes.prepare(job),
-    call: (job) => eachRecord(job.record, new ShareContext(job)),
+    call: (job) => eachRecord(job.record, outcomes.contextOf(job)),
     describe: ({ record, deliveryCount }) => ({
       records: [record],
       batch: false,
@@ -38,6 +38,7 @@ export function runHandlers(
   }
   const workers = new Workers(processing, source, concurrency)
   buffer.attach(concurrency, () => workers.wake())
+  outcomes.configure(retry)
   membership.join()
 }
 

@@ -1,13 +1,11 @@
 import type { OdradekError } from '../errors.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { recordError } from '../processing/failures.ts'
+import type { Outage } from '../processing/outage.ts'
 import type { Processing } from '../processing/processing.ts'
 import type { GroupSettings } from './group-settings.ts'
 import type { InFlightRecord } from './in-flight.ts'
 import { ACCEPT, RELEASE } from './range.ts'
-
-const BACKOFF_MS = 1000
-const MAX_BACKOFF_MS = 8000
 
 /**
  * Gives records back for another delivery. The broker delivers a released record again at once, and drops it if that
@@ -20,7 +18,7 @@ export class Releases {
   readonly #onRetry: () => void
   /** What each timer does if it cannot be waited for. */
   readonly #delayed = new Map<NodeJS.Timeout, () => void>()
-  readonly #retries: InFlightRecord[] = []
+  readonly #retries: { inFlight: InFlightRecord; outage: Outage }[] = []
   readonly #writes = new Set<Promise<void>>()
 
   /** `onRetry` is called when `takeRetry` has something. */
@@ -36,21 +34,29 @@ export class Releases {
   }
 
   takeRetry(now: number): InFlightRecord | undefined {
-    return this.#retries.shift()?.again(now)
+    const [next] = this.#retries
+    if (!next || !this.#processing.failures.throttle.admitsRetry(next.outage)) return undefined
+    this.#retries.shift()
+    return next.inFlight.again(now)
   }
 
-  afterBackoff(inFlight: InFlightRecord): void {
+  /** `outage` paces the delivery, if this member makes it. */
+  after(ms: number, inFlight: InFlightRecord, outage: Outage): void {
     if (this.#processing.lifecycle.stopping) return this.now(inFlight)
     if (!inFlight.decide()) return
     // The limit may have changed since this member started. The next failure gets to know.
     this.#settings.refresh().catch(this.#processing.lifecycle.fail)
-    const ms = Math.min(MAX_BACKOFF_MS, BACKOFF_MS * 2 ** (inFlight.deliveryCount - 1))
-    if (this.#settings.mayBeLast(inFlight.range)) this.#retryAfter(ms, inFlight)
+    if (this.#staysHere(inFlight, outage)) this.#retryAfter(ms, inFlight, outage)
     else this.#delay(ms, inFlight.range.reserveRelease(inFlight.index))
   }
 
   now(inFlight: InFlightRecord): void {
     if (inFlight.decide()) this.#release(inFlight)
+  }
+
+  /** The record stays locked until it is written, and no handler waits for that. */
+  deadLetter(inFlight: InFlightRecord, error: OdradekError): void {
+    if (inFlight.decide()) this.#write(inFlight, error)
   }
 
   /** Ends every backoff. */
@@ -60,7 +66,7 @@ export class Releases {
       release()
     }
     this.#delayed.clear()
-    for (const each of this.#retries.splice(0)) this.#release(each)
+    for (const { inFlight } of this.#retries.splice(0)) this.#release(inFlight)
   }
 
   /** Resolves when the dead letters begun so far have been written, or have failed. */
@@ -78,9 +84,18 @@ export class Releases {
     this.#processing.reporter.warn(recordError('DELIVERY_LIMIT_REACHED', first, `${problem}. ${advice}`, why))
   }
 
-  #retryAfter(ms: number, inFlight: InFlightRecord): void {
+  /** Whether to save the record's deliveries at the broker for whoever has it after a stop. */
+  #staysHere({ range, deliveryCount }: InFlightRecord, outage: Outage): boolean {
+    if (this.#settings.mayBeLast(range) || deliveryCount > range.deliveryCount) return true
+    // A deserializer that keeps failing ends in a stop.
+    if (outage === this.#processing.failures.outages.deserializer) return true
+    // The outage may be this member's alone, so the others get every delivery but the last.
+    return outage.active && !this.#settings.canSpare(range)
+  }
+
+  #retryAfter(ms: number, inFlight: InFlightRecord, outage: Outage): void {
     const retry = (): void => {
-      this.#retries.push(inFlight)
+      this.#retries.push({ inFlight, outage })
       this.#onRetry()
     }
     this.#delay(ms, retry, () => this.#release(inFlight))
@@ -95,20 +110,25 @@ export class Releases {
   }
 
   #release(inFlight: InFlightRecord): void {
-    const { range, index, raw } = inFlight
-    const { failures } = this.#processing
-    if (!this.#settings.mayBeLast(range)) return range.acknowledge(index, RELEASE)
-    const drop = (why?: OdradekError): void => {
-      this.reportDropped(raw, 1, why)
-      range.acknowledge(index, RELEASE)
-    }
-    if (!failures.writesLetters) return drop()
-    const error = recordError('DELIVERY_LIMIT_REACHED', raw, 'was not done, and had no delivery left')
-    const write = failures.deadLetter(error, raw).then((failure) => {
+    if (!this.#settings.mayBeLast(inFlight.range) || !this.#processing.failures.writesLetters)
+      return this.#letGo(inFlight)
+    this.#write(inFlight, recordError('DELIVERY_LIMIT_REACHED', inFlight.raw, 'was not done, and had no delivery left'))
+  }
+
+  #write(inFlight: InFlightRecord, error: OdradekError): void {
+    const { failures, cluster, lifecycle } = this.#processing
+    const write = failures.deadLetter(error, inFlight.raw).then((failure) => {
       this.#writes.delete(write)
-      if (failure) drop(failure)
-      else range.acknowledge(index, ACCEPT)
+      // Brokers can have a dead-letter topic of their own for rejected records, which would get a second copy.
+      if (!failure) return inFlight.range.acknowledge(inFlight.index, ACCEPT)
+      this.#letGo(inFlight, failure)
+      if (!cluster.signal.aborted) lifecycle.fail(failure)
     })
     this.#writes.add(write)
+  }
+
+  #letGo({ range, index, raw }: InFlightRecord, why?: OdradekError): void {
+    if (this.#settings.mayBeLast(range)) this.reportDropped(raw, 1, why)
+    range.acknowledge(index, RELEASE)
   }
 }

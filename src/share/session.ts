@@ -157,7 +157,9 @@ export class Session {
     )
     const limits = retryAt <= now ? this.#limits(now) : undefined
     const due = routes.filter((route) => route.retryAt <= now)
-    if (limits) return this.#fetch(due, limits, now)
+    // A fetch that carried releases would get those very records, before a member that has no outage could.
+    const releasesFirst = this.#setup.processing.failures.outages.handler.active && locks.outcomesDueAt < Infinity
+    if (limits && !releasesFirst) return this.#fetch(due, limits, now)
     const sendAt = locks.isEmpty ? Infinity : Math.min(locks.outcomesDueAt, this.#answeredAt + KEEP_ALIVE_MS)
     if (sendAt <= now) return this.#acknowledge(locks.takeOutcomes(Infinity), 'outcomes')
     this.#alarm.by(Math.min(renewAt, sendAt, locks.expiresAt, retryAt > now ? retryAt : Infinity))

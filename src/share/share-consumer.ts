@@ -1,7 +1,9 @@
 import { waitAtMost } from '../async.ts'
 import type { TopicPartition } from '../partitions.ts'
 import { HealthMonitor } from '../processing/health.ts'
+import { recordsPerSecond } from '../processing/options.ts'
 import { createProcessing, type Processing } from '../processing/processing.ts'
+import { refuseStream } from '../processing/streams.ts'
 import type { Health, Topics } from '../processing/types.ts'
 import { ShareBuffer } from './buffer.ts'
 import { GroupSettings } from './group-settings.ts'
@@ -33,7 +35,8 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
     checkShareOptions(given as AnyShareOptions)
     const options = { ...given } as AnyShareOptions
     const { groupId, checkCrc = true, codecs, maxInflatedBytes, closeTimeoutMs = Infinity } = options
-    const processing = createProcessing<ShareConsumerEvents>(this, options, ['assigned'])
+    const badRecordAdvice = 'return false for them from "retry.when", or call reject()'
+    const processing = createProcessing<ShareConsumerEvents>(this, { ...options, badRecordAdvice }, ['assigned'])
     const { lifecycle, subscription } = processing
     const settings = new GroupSettings(processing, groupId, options.deliveryLimit)
     const buffer = new ShareBuffer(processing, settings, options)
@@ -43,7 +46,12 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
     const membership: Membership = new Membership(processing, router, options)
     const probe = new ShareHealth({ processing, settings, buffer, router, membership }, options)
     this.#processing = processing
-    this.#parts = { processing, buffer, membership, outcomes: new Outcomes(processing, settings, buffer) }
+    this.#parts = {
+      processing,
+      buffer,
+      membership,
+      outcomes: new Outcomes(processing, settings, buffer),
+    }
     this.#router = router
     this.#health = new HealthMonitor(processing, probe, options.maxProcessingMs)
 
@@ -85,6 +93,7 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
 
   /** A record is accepted when the loop asks for the next. Leaving the loop releases it, and closes the consumer. */
   [Symbol.asyncIterator](): AsyncIterableIterator<ShareRecord<K, V>> {
+    refuseStream('Use run(), and await each write in its handler')
     return new ShareIterator(this.#parts) as AsyncIterableIterator<ShareRecord<K, V>>
   }
 
@@ -101,7 +110,7 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
     this.#parts.outcomes.choose(record, ACCEPT, 'accept()')
   }
 
-  /** The record in hand goes back to the group, for another delivery. */
+  /** The record in hand goes back to the group after the backoff, for another delivery. */
   release(record: ShareRecord<K, V>): void {
     this.#parts.outcomes.choose(record, RELEASE, 'release()')
   }
@@ -109,6 +118,12 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
   /** The record in hand can never be handled, and is not delivered again. */
   reject(record: ShareRecord<K, V>): void {
     this.#parts.outcomes.choose(record, REJECT, 'reject()')
+  }
+
+  /** `Infinity` lifts the limit. */
+  setMaxRecordsPerSecond(limit: number): void {
+    recordsPerSecond(limit, 'maxRecordsPerSecond')
+    this.#processing.failures.throttle.setRate(limit)
   }
 
   /** The partitions that this member fetches from. Other members may have them too. */
@@ -121,8 +136,12 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
   }
 
   stats(): ShareStats {
-    const records = this.#parts.outcomes.delivered
-    return { records, ...this.#router.stats, ...this.#processing.failures.counts, partitions: this.#router.routes.size }
+    return {
+      ...this.#parts.outcomes.counts,
+      ...this.#router.stats,
+      ...this.#processing.failures.counts,
+      partitions: this.#router.routes.size,
+    }
   }
 
   /** Gives a function that removes the listener. */

@@ -1,5 +1,5 @@
 import type { TopicPartition } from '../partitions.ts'
-import type { CommonEvents, CommonOptions, CommonStats, HandlerContext } from '../processing/types.ts'
+import type { CommonEvents, CommonOptions, CommonStats, HandlerContext, Retry } from '../processing/types.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
 
 export interface ShareRecord<K = Buffer, V = Buffer> extends ConsumerRecord<K, V> {
@@ -13,12 +13,16 @@ export interface ShareConsumerOptions<K = Buffer, V = Buffer> extends CommonOpti
   isolation?: 'read_committed' | 'group'
   /** The broker's delivery limit, for a member that may not read it from the broker. */
   deliveryLimit?: number
+  /** The group's delivery limit takes the place of `attempts`. */
+  retry?: Omit<Retry, 'attempts'>
 }
 
 export interface ShareRunOptions<K = Buffer, V = Buffer> {
   /** `signal` aborts when the record's lock is lost, and at the deadline of `close()`. `attempt` is its `deliveryCount`. */
-  eachRecord: (record: ShareRecord<K, V>, context: HandlerContext) => unknown
+  eachRecord: (record: ShareRecord<K, V>, context: HandlerContext & { readonly stopping: AbortSignal }) => unknown
   concurrency?: number
+  /** Each field replaces that of the constructor's `retry`. */
+  retry?: Omit<Retry, 'attempts'>
 }
 
 export interface ShareStats extends CommonStats {
@@ -29,6 +33,7 @@ export interface ShareStats extends CommonStats {
   renewed: number
   /** Records whose lock or acknowledgement was lost. */
   lost: number
+  retries: number
 }
 
 export interface ShareConsumerEvents extends CommonEvents {

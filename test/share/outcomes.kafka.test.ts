@@ -1,4 +1,3 @@
-import { once } from 'node:events'
 import { connect } from 'node:net'
 import { Duplex, Transform } from 'node:stream'
 import { header, json, type ShareRecord } from 'odradek'
@@ -78,14 +77,14 @@ describeShareGroups('what becomes of the records of a share group', (kafka) => {
     const queue = await createQueue(kafka, 300, { 'share.delivery.count.limit': 2 })
     const [first, second] = [queue.member(), queue.member()]
     const done: number[] = []
-    const handle = ({ consumer }: typeof first, record: ShareRecord) =>
-      record.deliveryCount === 1 ? consumer.release(record) : done.push(Number(record.offset))
+    await queue.deliverOnce(300)
+    const handle = (record: ShareRecord) => done.push(Number(record.offset))
     for await (const record of first.consumer) {
-      handle(first, record)
+      handle(record)
       if (done.length === 50) first.consumer.stop()
     }
     expect(done.length).toBeGreaterThan(50)
-    void second.run((record) => handle(second, record))
+    void second.run(handle)
     await second.confirmed(300 - done.length)
     expect([sorted(done), first.warnings]).toEqual([upTo(300), []])
   })
@@ -95,7 +94,11 @@ describeShareGroups('what becomes of the records of a share group', (kafka) => {
     const deadLetterTopic = unique('dead')
     await kafka.createTopic(deadLetterTopic)
     await kafka.produce(queue.name, [{ value: '{' }, { value: '"bad"' }, { value: '"good"' }])
-    const { seen, run, confirmed } = queue.member({ deadLetterTopic, deserializers: { value: json<string>() } })
+    const { seen, run, confirmed } = queue.member({
+      deadLetterTopic,
+      retry: { backoffMs: 10 },
+      deserializers: { value: json<string>() },
+    })
     void run(({ value }) => value === 'bad' && fail())
     await confirmed(3)
     const letters = await kafka.readWithJava(deadLetterTopic)
@@ -128,10 +131,7 @@ describeShareGroups('what becomes of the records of a share group', (kafka) => {
     const queue = await createQueue(kafka, 20, { 'share.delivery.count.limit': 2 })
     const deadLetterTopic = unique('dead')
     await kafka.createTopic(deadLetterTopic)
-    const first = queue.member({ closeTimeoutMs: 0 })
-    void first.run((_, { signal }) => once(signal, 'abort'), 20)
-    await waitFor(() => first.seen.length === 20)
-    await first.consumer.close()
+    await queue.deliverOnce(20)
     const second = queue.member({ deadLetterTopic, onFailure: () => 'stop' })
     await expect(second.run(({ offset }) => offset === 7n && fail())).rejects.toMatchObject({ offset: 7n })
     const third = queue.member()
@@ -140,6 +140,17 @@ describeShareGroups('what becomes of the records of a share group', (kafka) => {
     expect(letters.length).toBeGreaterThan(1)
     await third.confirmed(13 - letters.length)
     expect(sorted([...second.offsets().slice(0, -1), ...letters, ...third.offsets()])).toEqual(upTo(20))
+  })
+
+  test('handlers that all throw for 2 s cost no record', async () => {
+    const { consumer, run, confirmed } = (await createQueue(kafka, 500)).member()
+    let downUntil: number | undefined
+    void run(({ offset }) => {
+      if (offset >= 100n) downUntil ??= Date.now() + 2000
+      return Date.now() < downUntil! && fail()
+    }, 8)
+    await confirmed(500)
+    expect(consumer.stats()).toMatchObject({ accepted: 500, rejected: 0 })
   })
 
   test('a handler that edits its record moves no acknowledgement', async () => {
@@ -164,10 +175,12 @@ describeShareGroups('what becomes of the records of a share group', (kafka) => {
 
   test('an unreadable record stops the consumer and stays in the queue, until onFailure skips it', async () => {
     const queue = await createQueue(kafka, 0)
-    await kafka.produce(queue.name, [{ value: '{' }, { value: '1' }])
+    await kafka.produce(queue.name, [{ value: '{' }])
     const deserializers = { value: async (bytes: Buffer) => JSON.parse(String(bytes)) as number }
-    await expect(queue.member({ deserializers }).run()).rejects.toMatchObject({ code: 'DESERIALIZATION_FAILED' })
-    const { consumer, offsets, run, confirmed } = queue.member({ deserializers, onFailure: () => 'skip' })
+    const retry = { backoffMs: 10 }
+    await expect(queue.member({ deserializers, retry }).run()).rejects.toMatchObject({ code: 'DESERIALIZATION_FAILED' })
+    await kafka.produce(queue.name, [{ value: '1' }])
+    const { consumer, offsets, run, confirmed } = queue.member({ deserializers, retry, onFailure: () => 'skip' })
     void run()
     await confirmed(2)
     expect(offsets()).toEqual([1])

@@ -32,6 +32,7 @@ describeJvm('a share group whose principal may only read', () => {
     const failed: bigint[] = []
     const { seen, warnings, run, confirmed } = queue.member({
       ...alice(),
+      retry: { backoffMs: 10 },
       onFailure: (_, { offset }) => (failed.push(offset), 'skip'),
     })
     void run(({ offset }) => offset === 0n && Promise.reject(new Error('no stock')))

@@ -1,3 +1,4 @@
+import { once } from 'node:events'
 import { type OdradekError, ShareConsumer, type ShareConsumerOptions, type ShareRunOptions } from 'odradek'
 import { onTestFinished } from 'vitest'
 import { unique, waitFor } from '../support/index.ts'
@@ -44,6 +45,14 @@ export async function createQueue(kafka: Kafka, count: number, config: Config = 
     return { consumer, warnings, seen, run, confirmed, offsets: () => seen.map(([offset]) => offset) }
   }
 
+  /** Uses up one delivery of each of the first `total` records. */
+  async function deliverOnce(total: number): Promise<void> {
+    const { consumer, seen, run } = member({ closeTimeoutMs: 0 })
+    void run((_, { signal }) => once(signal, 'abort'), total)
+    await waitFor(() => seen.length === total)
+    await consumer.close()
+  }
+
   /** By Apache's tool. */
   async function lag(): Promise<number> {
     const output = await kafka.tool('consumer.group.ShareGroupCommand', ['--describe', '--group', name])
@@ -51,5 +60,5 @@ export async function createQueue(kafka: Kafka, count: number, config: Config = 
     if (rows.length === 0) throw new Error(`No partition is listed in: ${output}`)
     return rows.reduce((sum, row) => sum + Number(row.trim().split(/\s+/).at(-1)), 0)
   }
-  return { name, member, lag }
+  return { name, member, deliverOnce, lag }
 }

@@ -1,3 +1,5 @@
+import { Readable, Writable } from 'node:stream'
+import { pipeline } from 'node:stream/promises'
 import { ShareConsumer } from 'odradek'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { encodeBatch } from '../../src/protocol/records/index.ts'
@@ -17,6 +19,7 @@ describe('options', () => {
     [{ isolation: 'read_uncommitted' }, "'read_committed' or 'group'"],
     [{ autoCommit: false }, 'release() or reject()'],
     [{ topics: ['orders', 'dead'], deadLetterTopic: 'dead' }, '"deadLetterTopic" is also read'],
+    [{ retry: { attempts: 9 } }, 'share.delivery.count.limit'],
     [{ fetch: { maxWaitMs: 5 } }, 'sizes its fetches'],
   ])('%j is refused', (options, message) => {
     expect(() => new ShareConsumer({ ...base, ...options } as never)).toThrow(message)
@@ -37,6 +40,14 @@ test('a broker without share groups is named as the cause', async () => {
     code: 'UNSUPPORTED_VERSION',
     message: expect.stringContaining('does not run share groups'),
   })
+})
+
+test('a stream is refused, as it would accept records that its sink never wrote', async () => {
+  const consumer = new ShareConsumer(base)
+  const sink = new Writable({ objectMode: true, write() {} })
+  await expect(pipeline(consumer, sink)).rejects.toThrow('Use run()')
+  expect(() => Readable.from(consumer)).toThrow('Use run()')
+  await consumer.close()
 })
 
 test('an aborted signal ends a read before it connects', async () => {

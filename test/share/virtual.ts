@@ -18,7 +18,7 @@ export async function passUntil(done: () => unknown, limitMs = 60_000): Promise<
 /** The topic "jobs" holds `count` numbered records for the group "g". The topic "dead" is empty. */
 export async function virtualQueue(count: number, config = {}) {
   vi.useFakeTimers()
-  const kafka = await startCluster({ listen: false })
+  const kafka = await startCluster({ listen: false, consumerHeartbeatIntervalMs: 2000 })
   const consumers: ShareConsumer[] = []
   onTestFinished(async () => {
     const closed = Promise.all(consumers.map((each) => each.close()))
