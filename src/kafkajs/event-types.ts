@@ -84,14 +84,22 @@ export type ClientEventMap<Kind extends string> = {
   [Name in keyof CommonEvents as `${Kind}.${Name}`]: CommonEvents[Name]
 }
 
+// oxlint-disable-next-line typescript/no-explicit-any -- programs read these payloads without a cast
+type AnyEvent = InstrumentationEvent<any>
+
+/** Where `Name` is a union, as in a loop over names, the payload is not narrowed. */
+type EventOf<EventMap, Name, All = Name> = Name extends keyof EventMap
+  ? [All] extends [Name]
+    ? EventMap[Name]
+    : AnyEvent
+  : never
+
 export interface Emitter<EventMap> {
   on<Name extends keyof EventMap>(
     name: Name,
-    listener: (event: EventMap[Name]) => void,
+    listener: (event: EventOf<EventMap, Name>) => void,
   ): RemoveInstrumentationEventListener<Name>
-  /** For a name that is known only at run time. */
-  // oxlint-disable-next-line typescript/no-explicit-any -- programs read these payloads without a cast
-  on(name: keyof EventMap, listener: (event: InstrumentationEvent<any>) => void): RemoveInstrumentationEventListener
+  on(name: keyof EventMap, listener: (event: AnyEvent) => void): RemoveInstrumentationEventListener
 }
 
 export interface ConsumerEventMap extends ClientEventMap<'consumer'> {

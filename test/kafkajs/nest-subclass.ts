@@ -1,7 +1,4 @@
-// A NestJS Kafka transport that consumes with Odradek. Nest always connects a producer, for replies, so kafkajs stays.
-//
-//   const strategy = new OdradekServer({ client: { brokers: ['localhost:9092'] }, consumer: { groupId: 'billing' } })
-//   const app = await NestFactory.createMicroservice(AppModule, { strategy })
+// The transport that 0.1.0 gave as an example, which pairs our consumer with kafkajs's producer. Programs have copies.
 import { KafkaLogger, ServerKafka } from '@nestjs/microservices'
 import { type ConsumerConfig, Kafka, type KafkaConfig } from 'odradek/kafkajs'
 

@@ -5,10 +5,10 @@ import { NestFactory } from '@nestjs/core'
 import { EventPattern, KafkaRetriableException, MessagePattern } from '@nestjs/microservices'
 import { Consumer, json } from 'odradek'
 import { expect, onTestFinished, test } from 'vitest'
-import { OdradekServer } from '../../examples/nestjs.ts'
 import { describeKafka, unique, waitFor } from '../support/index.ts'
+import { OdradekServer } from './nest-subclass.ts'
 
-describeKafka('NestJS', (kafka) => {
+describeKafka('a subclass of the NestJS transport', (kafka) => {
   test('handles events, gets a failed one again, and replies through kafkajs', async () => {
     const [orders, sums, replies, groupId] = ['orders', 'sums', 'replies', 'nest'].map(unique) as [
       string,
