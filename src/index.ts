@@ -37,9 +37,11 @@ export {
   bytes,
   type Deserializer,
   type DeserializerContext,
+  type JsonOptions,
   json,
   string,
 } from './processing/deserializers.ts'
+export type { BigIntegers } from './processing/json.ts'
 export { header } from './processing/header.ts'
 export type { Delivery } from './processing/tracing.ts'
 export type {

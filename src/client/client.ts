@@ -15,10 +15,10 @@ export interface Client<Events extends ClientEvents = ClientEvents> {
 /** Nothing connects yet. `owner` is the public object, and `events` are those it has beside a client's own. */
 export function createClient<Events extends ClientEvents>(
   owner: object,
-  options: ClientOptions & { closeTimeoutMs?: number },
+  options: ClientOptions & { closeTimeoutMs?: number; groupId?: string },
   events: readonly (keyof Events & string)[],
 ): Client<Events> {
-  const reporter = new Reporter<Events>(owner, events, options.logger)
+  const reporter = new Reporter<Events>(owner, events, options.logger, options.groupId)
   // First, since it may refuse its options, and then nothing else has been set going.
   const cluster: Cluster = new Cluster(options, {
     warn: (error) => reporter.warn(error),

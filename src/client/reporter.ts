@@ -1,7 +1,7 @@
 import { channel } from 'node:diagnostics_channel'
 import { isThenable } from '../async.ts'
 import type { RequestInfo } from '../cluster/index.ts'
-import { messageOf, type OdradekError, printable } from '../errors.ts'
+import { messageOf, type OdradekError, printable, quote } from '../errors.ts'
 import { callable, oneOf } from './checks.ts'
 
 /** `console` fits, and so does pino. Each call gets one line of text. */
@@ -9,6 +9,8 @@ export interface Logger {
   warn(message: string): void
   error(message: string): void
   info?(message: string): void
+  /** If there is one, as in pino, winston and bunyan, each line is written through a child that has its fields. */
+  child?(fields: Record<string, unknown>): Logger
 }
 
 export interface ClientEvents {
@@ -26,9 +28,11 @@ const quietConsole: Logger = { warn: (line) => console.warn(line), error: (line)
 export class Reporter<Events extends ClientEvents = ClientEvents> {
   readonly #client: object
   readonly #logger: Logger
+  readonly #groupId: string | undefined
   readonly #listeners: Map<string, Set<Listener>>
 
-  constructor(client: object, names: readonly (keyof Events & string)[], logger: Logger = quietConsole) {
+  constructor(client: object, names: readonly (keyof Events & string)[], logger: Logger = quietConsole, groupId?: string) {
+    this.#groupId = groupId
     this.#client = client
     this.#logger = logger
     this.#listeners = new Map([...names, 'request', 'warning', 'close'].map((name) => [name, new Set()]))
@@ -57,26 +61,33 @@ export class Reporter<Events extends ClientEvents = ClientEvents> {
     if (diagnostics.hasSubscribers) diagnostics.publish({ consumer: this.#client, event })
   }
 
-  info(message: string): void {
-    this.#log('info', message)
+  info(message: string, fields?: Record<string, unknown>): void {
+    this.#log('info', message, fields)
   }
 
   warn(warning: OdradekError): void {
-    this.#log('warn', `${warning.code}: ${warning.message}`)
+    this.#log('warn', `${warning.code}: ${warning.message}`, fieldsOf(warning))
     this.emit('warning', warning)
   }
 
   error(error: OdradekError): void {
-    this.#log('error', `${error.code}: ${error.message}`)
+    this.#log('error', `${error.code}: ${error.message}`, fieldsOf(error))
   }
 
-  #log(level: keyof Logger, message: string): void {
+  #log(level: 'info' | 'warn' | 'error', message: string, fields: Record<string, unknown> = {}): void {
+    const groupId = this.#groupId
+    const known = Object.entries({ groupId, ...fields }).filter(([, value]) => value !== undefined)
     try {
-      this.#logger[level]?.(`odradek: ${printable(message)}`)
+      const logger = this.#logger.child?.(Object.fromEntries(known)) ?? this.#logger
+      logger[level]?.(`odradek: ${printable(message)}${groupId === undefined ? '' : ` (group ${quote(groupId)})`}`)
     } catch {
       // A broken logger leaves nowhere to report it, and must not break a commit or a shutdown.
     }
   }
+}
+
+function fieldsOf({ code, kafkaCode, broker, topic, partition, offset }: OdradekError): Record<string, unknown> {
+  return { code, kafkaCode, broker, topic, partition, offset: offset?.toString() }
 }
 
 /** `JSON.stringify` throws on a bigint, so an event with offsets writes them as text, as errors do. */

@@ -5,12 +5,18 @@ import type { AnyRecord } from '../processing/types.ts'
 
 export const TOPIC = 'messaging.destination.name'
 
-export function operation(name: string, type: 'process' | 'receive' | 'settle'): Attributes {
+export function operation(name: string, type: 'process' | 'receive' | 'send' | 'settle'): Attributes {
   return { 'messaging.operation.name': name, 'messaging.operation.type': type }
 }
 
 export function destination({ topic, partition }: TopicPartition): Attributes {
   return { [TOPIC]: topic, 'messaging.destination.partition.id': String(partition) }
+}
+
+/** From `host:port`, where an IPv6 host is in brackets. */
+export function server(address = ''): Attributes {
+  const [, host, port] = /^\[?(.+?)]?:(\d+)$/.exec(address) ?? []
+  return host === undefined ? {} : { 'server.address': host, 'server.port': Number(port) }
 }
 
 /** As much of the destination as all the records share. */
@@ -29,6 +35,6 @@ export function message({ offset, value }: AnyRecord): Attributes {
 
 /** A class or a code, never a message: each value is a time series. */
 export function errorType(error: unknown): Attributes {
-  if (error instanceof OdradekError) return { 'error.type': error.code }
+  if (error instanceof OdradekError) return { 'error.type': error.kafkaCode ?? error.code }
   return { 'error.type': (error instanceof Error && error.constructor.name) || '_OTHER' }
 }

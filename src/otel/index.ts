@@ -2,6 +2,8 @@ import {
   type Attributes,
   type Context,
   context,
+  type Meter,
+  type Tracer as SpanTracer,
   type MeterProvider,
   metrics,
   type TracerProvider,
@@ -10,12 +12,15 @@ import {
 import { fields, must } from '../client/checks.ts'
 import type { Consumer } from '../consumer/consumer.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
-import { type Tracer, tracingOf } from '../processing/tracing.ts'
+import { type Tracer, type Tracing, tracingOf } from '../processing/tracing.ts'
 import type { CommonEvents, TopicDeserializers } from '../processing/types.ts'
 import type { ShareConsumer } from '../share/share-consumer.ts'
 import { operation, sharedDestination } from './attributes.ts'
 import { observeLag } from './lag.ts'
 import { Metrics } from './metrics.ts'
+import { sendTracer } from './sends.ts'
+import type { Producer } from '../producer/producer.ts'
+import { sendTracingOf } from '../producer/tracing.ts'
 import { endSpan, startSpan } from './spans.ts'
 
 /** Both default to the providers that are registered globally. */
@@ -27,7 +32,7 @@ export interface InstrumentOptions {
 export interface Instrumentation {
   /** The context of what a loop or `poll` has in hand. Only `run` can make its span the active one by itself. */
   context(): Context
-  /** Ends the instrumentation. Closing the consumer does so too. */
+  /** Ends the instrumentation. Closing the client does so too. */
   disable(): void
 }
 
@@ -36,6 +41,7 @@ interface Emitter {
 }
 
 const SCOPE = 'odradek'
+const KAFKA = { 'messaging.system': 'kafka' }
 
 const checkOptions = fields({
   tracerProvider: must(
@@ -45,22 +51,44 @@ const checkOptions = fields({
   meterProvider: must('a MeterProvider', (value) => typeof (value as MeterProvider | null)?.getMeter === 'function'),
 })
 
-/** Reports a consumer's work to OpenTelemetry, by the messaging conventions. docs/monitoring.md lists what is sent. */
+/** Reports a client's work to OpenTelemetry, by the messaging conventions. docs/monitoring.md lists what is sent. */
 export function instrument<K, V, T extends TopicDeserializers>(
-  consumer: Consumer<K, V, T> | ShareConsumer<K, V>,
+  client: Consumer<K, V, T> | ShareConsumer<K, V> | Producer<K, V>,
   options: InstrumentOptions = {},
 ): Instrumentation {
-  const tracing = tracingOf(consumer)
-  if (!tracing) throw invalidOption('consumer', 'must be a Consumer or ShareConsumer from this copy of odradek')
-  checkOptions(options, '')
-  if (tracing.tracer) {
-    throw new OdradekError('INVALID_STATE', 'The consumer is already instrumented. Call disable() on that first')
+  const [tracing, sending] = [tracingOf(client), sendTracingOf(client)]
+  if (!tracing && !sending) {
+    throw invalidOption('client', 'must be a Consumer, ShareConsumer or Producer from this copy of odradek')
   }
-  const { groupId, clientId } = tracing
-  const client: Attributes = { 'messaging.system': 'kafka' }
-  if (groupId !== undefined) client['messaging.consumer.group.name'] = groupId
+  checkOptions(options, '')
+  if (tracing?.tracer ?? sending?.tracer) {
+    throw new OdradekError('INVALID_STATE', 'The client is already instrumented. Call disable() on that first')
+  }
   const spans = (options.tracerProvider ?? trace).getTracer(SCOPE)
   const meter = (options.meterProvider ?? metrics).getMeter(SCOPE)
+  const undos: (() => void)[] = []
+  const disable = (): void => {
+    for (const undo of undos.splice(0)) undo()
+  }
+  const events = client as Emitter
+  undos.push(events.on('close', disable))
+  if (sending) {
+    sending.tracer = sendTracer(spans, meter, KAFKA, sending.clientId)
+    undos.push(() => (sending.tracer = undefined))
+  }
+  const inHand = tracing && instrumentDeliveries(client as Consumer, tracing, { spans, meter, undos })
+  return { context: () => inHand?.() ?? context.active(), disable }
+}
+
+/** Adds to `undos` what ends it. Gives the context of what a loop has in hand. */
+function instrumentDeliveries(
+  consumer: Consumer | ShareConsumer,
+  tracing: Tracing,
+  { spans, meter, undos }: { spans: SpanTracer; meter: Meter; undos: (() => void)[] },
+): () => Context | undefined {
+  const { groupId, clientId } = tracing
+  const client: Attributes = { ...KAFKA }
+  if (groupId !== undefined) client['messaging.consumer.group.name'] = groupId
   const meters = new Metrics(meter, client)
   const processing = { ...client, ...operation('process', 'process') }
   let inHand: Context | undefined
@@ -80,17 +108,17 @@ export function instrument<K, V, T extends TopicDeserializers>(
       },
     }
   }
-  const disable = (): void => {
-    if (tracing.tracer === tracer) tracing.tracer = undefined
-    for (const undo of undos.splice(0)) undo()
-  }
   const events: Emitter = consumer
-  const undos = [
+  undos.push(
     events.on('request', meters.request),
     events.on('failure', meters.failure),
-    events.on('close', disable),
-  ]
+    events.on('retry', meters.retry),
+    events.on('outage', ({ source }) => meters.setOutage(source, true)),
+    events.on('outageEnded', ({ source }) => meters.setOutage(source, false)),
+    () => meters.end(),
+    () => (tracing.tracer = undefined),
+  )
   if ('lag' in consumer) undos.push(observeLag(meter, client, consumer))
   tracing.tracer = tracer
-  return { context: () => inHand ?? context.active(), disable }
+  return () => inHand
 }

@@ -1,14 +1,14 @@
-import { type Attributes, type Counter, type Histogram, type Meter, ValueType } from '@opentelemetry/api'
+import { type Attributes, type Counter, type Histogram, type Meter, type UpDownCounter, ValueType } from '@opentelemetry/api'
 import type { Delivery } from '../processing/tracing.ts'
-import type { AnyRecord, CommonEvents } from '../processing/types.ts'
-import { destination, errorType, operation } from './attributes.ts'
+import type { AnyRecord, CommonEvents, OutageSource } from '../processing/types.ts'
+import { destination, errorType, operation, server } from './attributes.ts'
 
 /** The boundaries that the messaging conventions advise. */
 const SECONDS = {
   unit: 's',
   advice: { explicitBucketBoundaries: [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10] },
 }
-const MESSAGES = { unit: '{message}', valueType: ValueType.INT }
+export const MESSAGES = { unit: '{message}', valueType: ValueType.INT }
 const POLL = operation('poll', 'receive')
 const OPERATIONS = new Map([
   ['Fetch', POLL],
@@ -17,7 +17,17 @@ const OPERATIONS = new Map([
   ['ShareAcknowledge', operation('ack', 'settle')],
 ])
 
+export function operationDuration(meter: Meter): Histogram {
+  return meter.createHistogram('messaging.client.operation.duration', {
+    ...SECONDS,
+    description: 'Duration of messaging operation initiated by a producer or consumer client.',
+  })
+}
+
 export class Metrics {
+  readonly #retries: Counter
+  readonly #outages: UpDownCounter
+  readonly #inOutage = new Set<OutageSource>()
   readonly #client: Attributes
   readonly #consumed: Counter
   readonly #failed: Counter
@@ -32,15 +42,22 @@ export class Metrics {
     })
     this.#failed = meter.createCounter('odradek.failed.messages', {
       ...MESSAGES,
-      description: 'Records that were skipped, dead-lettered or stopped the consumer.',
+      description: 'Records that were skipped, dead-lettered, sent to a retry topic or stopped the consumer.',
     })
     this.#processing = meter.createHistogram('messaging.process.duration', {
       ...SECONDS,
       description: 'Duration of processing operation.',
     })
-    this.#operations = meter.createHistogram('messaging.client.operation.duration', {
-      ...SECONDS,
-      description: 'Duration of messaging operation initiated by a producer or consumer client.',
+    this.#operations = operationDuration(meter)
+    this.#retries = meter.createCounter('odradek.retries', {
+      unit: '{call}',
+      valueType: ValueType.INT,
+      description: 'Calls of a handler or async deserializer that failed, and are made again.',
+    })
+    this.#outages = meter.createUpDownCounter('odradek.outages.active', {
+      unit: '{outage}',
+      valueType: ValueType.INT,
+      description: 'Consumers that hold failed records because most records fail.',
     })
   }
 
@@ -63,9 +80,27 @@ export class Metrics {
     )
   }
 
-  readonly request = ({ api, durationMs, error }: CommonEvents['request']): void => {
+  readonly request = ({ api, broker, durationMs, error, kafkaCode }: CommonEvents['request']): void => {
     const kind = OPERATIONS.get(api)
-    if (kind) this.#operations.record(durationMs / 1000, { ...this.#client, ...kind, ...(error && errorType(error)) })
+    const problem = error ? errorType(error) : kafkaCode && { 'error.type': kafkaCode }
+    if (kind) this.#operations.record(durationMs / 1000, { ...this.#client, ...kind, ...server(broker), ...problem })
+  }
+
+  readonly retry = ({ error }: CommonEvents['retry']): void => {
+    const { topic = '', partition = -1 } = error
+    this.#retries.add(1, { ...this.#client, ...destination({ topic, partition }), ...errorType(error.cause) })
+  }
+
+  setOutage(source: OutageSource, active: boolean): void {
+    if (active === this.#inOutage.has(source)) return
+    if (active) this.#inOutage.add(source)
+    else this.#inOutage.delete(source)
+    this.#outages.add(active ? 1 : -1, { ...this.#client, 'odradek.source': source })
+  }
+
+  /** A consumer that has gone must not count as being in an outage for ever. */
+  end(): void {
+    for (const source of this.#inOutage) this.setOutage(source, false)
   }
 
   readonly failure = ({ error, outcome }: CommonEvents['failure']): void => {

@@ -33,3 +33,15 @@ export function producerContext(record: AnyRecord): Context {
   const state = headers.get(record, 'tracestate')
   return trace.setSpanContext(context, state ? { ...parent, traceState: createTraceState(state) } : parent)
 }
+
+/** What the application's propagator writes, or if that is nothing, the W3C headers. */
+export function traceHeaders(context: Context): { key: string; value: string }[] {
+  const carrier: Record<string, string> = {}
+  propagation.inject(context, carrier)
+  const span = trace.getSpanContext(context)
+  if (Object.keys(carrier).length === 0 && span && isSpanContextValid(span)) {
+    carrier.traceparent = `00-${span.traceId}-${span.spanId}-${span.traceFlags.toString(16).padStart(2, '0')}`
+    if (span.traceState) carrier.tracestate = span.traceState.serialize()
+  }
+  return Object.entries(carrier).map(([key, value]) => ({ key, value }))
+}

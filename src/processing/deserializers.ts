@@ -1,6 +1,8 @@
+import { fields, oneOf } from '../client/checks.ts'
+import { type BigIntegers, jsonReader } from './json.ts'
 import { type StandardSchema, validatorOf } from '../client/standard-schema.ts'
 import { invalidOption } from '../errors.ts'
-import { type Header, jsonSlicer, type Slicer, utf8Slicer } from '../protocol/records/index.ts'
+import { type Header, type Slicer, utf8Slicer } from '../protocol/records/index.ts'
 
 export interface DeserializerContext {
   topic: string
@@ -31,10 +33,22 @@ export function string(): Deserializer<string> {
   return sliced(utf8Slicer)
 }
 
-/** `JSON.parse`, so numbers past 2^53 lose digits. With a schema, values are validated and their type is inferred. */
-export function json<T = unknown>(schema?: StandardSchema<T>): Deserializer<T> {
-  refuseCallAsDeserializer('json', schema)
-  const parse = sliced<T>(jsonSlicer)
+export interface JsonOptions {
+  /** What an integer outside the safe range becomes: a `bigint` by default. */
+  bigIntegers?: BigIntegers
+}
+
+const checkJsonOptions = fields({ bigIntegers: oneOf('bigint', 'string', 'number') })
+
+/** JSON, in which integers stay exact. With a schema, values are validated and their type is inferred. */
+export function json<T = unknown>(schema?: StandardSchema<T>, options?: JsonOptions): Deserializer<T>
+export function json<T = unknown>(options: JsonOptions): Deserializer<T>
+export function json<T>(first?: StandardSchema<T> | JsonOptions, second: JsonOptions = {}): Deserializer<T> {
+  refuseCallAsDeserializer('json', first)
+  const onlyOptions = typeof first === 'object' && first !== null && 'bigIntegers' in first
+  const [schema, options] = onlyOptions ? [undefined, first] : [first as StandardSchema<T> | undefined, second]
+  checkJsonOptions(options, '')
+  const parse = sliced<T>(jsonReader(options.bigIntegers ?? 'bigint'))
   if (schema === undefined) return parse
   const validate = validatorOf(schema, 'json(schema)')
   return (value) => validate(parse(value))

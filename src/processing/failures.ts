@@ -2,7 +2,7 @@ import type { Client } from '../client/client.ts'
 import { type CommandOptions, recordCommands } from '../client/commands.ts'
 import { type ErrorCode, messageOf, OdradekError, quote } from '../errors.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
-import { describe, failureHeaders } from './dead-letter.ts'
+import { describe, failureHeaders, retryMarkOf } from './dead-letter.ts'
 import { failureWriter, type WriteFailed } from './failure-writer.ts'
 import { MAX_FAILED, Outage, type RecordAt, WINDOW_RECORDS } from './outage.ts'
 import { Throttle } from './throttle.ts'
@@ -130,6 +130,17 @@ export class FailurePolicy {
     return undefined
   }
 
+  isRetryTopic(topic: string): boolean {
+    return this.#options.retryTopics?.some((each) => each.topic === topic) === true
+  }
+
+  /** When a record of a retry topic may be handed out, by `Date.now()`. Undefined if it is another group's. */
+  dueAt(record: AnyRecord): number | undefined {
+    const mark = retryMarkOf(record)
+    if (mark === undefined) return 0
+    return mark.groupId === (this.#options.groupId ?? '') ? mark.dueAt || 0 : undefined
+  }
+
   /** Where a record of that topic goes when it has used its attempts, if that is a retry topic. */
   nextRetryTopic(topic: string): RetryTopic | undefined {
     const { retryTopics } = this.#options
@@ -173,8 +184,8 @@ export class FailurePolicy {
     raw: ConsumerRecord,
     delayMs?: number,
   ): Promise<OdradekError | undefined> {
-    const { groupId, retryTopics = [] } = this.#options
-    const retried = retryTopics.some((each) => each.topic === raw.topic)
+    const { groupId } = this.#options
+    const retried = this.isRetryTopic(raw.topic)
     // Stamped now: with its old timestamp, retention could delete it at once.
     const timestamp = Date.now()
     // The clock counts whole milliseconds, and a retry must not be early by a fraction of one.

@@ -31,7 +31,7 @@ export class Subscription {
     this.#client = client
     this.#deadLetterTopic = deadLetterTopic
     this.#mustExist = mustExist
-    this.#wanted = topics === undefined ? undefined : selectTopics(topics)
+    this.#wanted = topics === undefined ? undefined : this.#withRetryTopics(selectTopics(topics))
     client.cluster.metadata.onChange(() => this.#resolve(false))
     client.lifecycle.on('dispose', () => this.#alarm.clear())
   }
@@ -67,8 +67,9 @@ export class Subscription {
   }
 
   replace(topics: Topics): void {
-    const selection = selectTopics(topics)
-    checkSelection(selection, this.#options)
+    const given = selectTopics(topics)
+    checkSelection(given, this.#options)
+    const selection = this.#withRetryTopics(given)
     this.#wanted = selection
     if (this.#selecting) this.#selecting = this.#select(selection, true).catch(this.#client.lifecycle.fail)
   }
@@ -78,6 +79,11 @@ export class Subscription {
     if (!this.isEmpty || this.#mustExist) return
     const message = 'There is nothing to read yet. Set "topics", or call subscribe()'
     this.#client.reporter.warn(new OdradekError('INVALID_STATE', message))
+  }
+
+  #withRetryTopics({ names, patterns }: TopicSelection): TopicSelection {
+    const retryTopics = names.length + patterns.length === 0 ? [] : (this.#options.retryTopics ?? [])
+    return { names: [...names, ...retryTopics.map(({ topic }) => topic)], patterns }
   }
 
   async #select(selection: TopicSelection, refresh: boolean): Promise<void> {

@@ -1,7 +1,10 @@
 import { must } from '../client/checks.ts'
 import { topicName } from '../client/topics.ts'
 import { invalidOption, quote } from '../errors.ts'
+import type { TopicPartition } from '../partitions.ts'
 import type { RetryTopic, TopicDeserializers, Topics } from './types.ts'
+
+const MAX_LISTED_CHARS = 500
 
 export interface TopicSelection {
   names: string[]
@@ -64,4 +67,14 @@ export function selectTopics(topics: Topics, name = 'topics'): TopicSelection {
   }
   for (const each of names) topicName(each, name)
   return { names: [...names], patterns }
+}
+
+/** The log line for a new assignment, and its fields. */
+export function assignmentLine(added: number, all: readonly TopicPartition[]): [string, Record<string, unknown>] {
+  const assignment = new Map<string, number[]>()
+  for (const { topic, partition } of all) if (!assignment.get(topic)?.push(partition)) assignment.set(topic, [partition])
+  const listed = Array.from(assignment, ([topic, partitions]) => `${topic} [${partitions.join(', ')}]`).join(', ')
+  const shown = listed.length > MAX_LISTED_CHARS ? `${listed.slice(0, MAX_LISTED_CHARS)}...` : listed
+  const line = `assigned ${added} partitions, and now has ${all.length}${shown && `: ${shown}`}`
+  return [line, { added, assignment: Object.fromEntries(assignment) }]
 }

@@ -25,7 +25,7 @@ export class Assignment {
   readonly #onProgress = new Set<Listener>()
 
   constructor(processing: Processing<ConsumerEvents>, fetcher: Fetcher, queue: ReadyQueue, options: AnyOptions) {
-    const { reporter, deserializer } = processing
+    const { reporter, deserializer, failures } = processing
     const resumes = options.onOutOfRange !== 'fail'
     this.#released = new ReleasedPartitions(processing, (gap) => {
       const error = this.#setup.reportGap(gap)
@@ -36,6 +36,7 @@ export class Assignment {
       budget: fetcher.budget,
       assignedByTopicId: options.groupProtocol === 'consumer' && options.groupId !== undefined && !options.partitions,
       deserializer,
+      failures,
       converted: (results) => queue.converted(results),
       offer: (partition) => queue.offer(partition),
       held: (partition) => queue.hold(partition),

@@ -38,7 +38,7 @@ export class FirstSubscription {
 
   /** Whether the topic's partitions start anywhere but at their beginning. */
   matters(topic: string): boolean {
-    return this.#fromOf(topic) !== 'earliest'
+    return this.#fromOf(topic) !== 'earliest' && !this.#processing.failures.isRetryTopic(topic)
   }
 
   /** Notes where `from` lies in partitions that have just been subscribed to. Resolves when all are known. */

@@ -2,6 +2,7 @@ import { type Deferred, deferred, unlessAborted } from '../../async.ts'
 import { messageOf, OdradekError } from '../../errors.ts'
 import type { Member } from '../../group/index.ts'
 import { sortedPartitions, type TopicPartition } from '../../partitions.ts'
+import { assignmentLine } from '../../processing/topics.ts'
 import type { Processing } from '../../processing/processing.ts'
 import type { Commits } from '../commits.ts'
 import type { ReadyQueue } from '../delivery/ready-queue.ts'
@@ -87,7 +88,7 @@ export class Rebalance {
       this.#hasAssigned = true
       const { assignor = null, generation = -1 } = member?.info ?? {}
       const all = sortedPartitions(assignment.partitions)
-      reporter.info(`assigned ${partitions.length} partitions, and now has ${all.length}`)
+      reporter.info(...assignmentLine(partitions.length, all))
       reporter.emit('assigned', { partitions: sortedPartitions(partitions), assignment: all, assignor, generation })
       starts.store(live())
       await this.#hook('onAssigned', () => live().filter((partition) => this.#announced.add(partition)))

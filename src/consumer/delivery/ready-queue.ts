@@ -48,6 +48,9 @@ export class ReadyQueue {
   /** When each partition began to keep its turn. */
   readonly #turnSince = new WeakMap<Partition, number>()
   readonly #alarm = new Alarm(() => this.flush())
+  /** Partitions of retry topics whose next record is not due. */
+  readonly #early = new Set<Partition>()
+  readonly #dueAlarm = new Alarm(() => this.#offerEarly())
   #reader: Reader | undefined
   #lastLeased: Partition | undefined
   #hooks = 0
@@ -65,6 +68,7 @@ export class ReadyQueue {
       this.wake()
     })
     processing.lifecycle.on('dispose', () => this.#alarm.clear())
+    processing.lifecycle.on('dispose', () => this.#dueAlarm.clear())
   }
 
   get reader(): Reader | undefined {
@@ -256,6 +260,7 @@ export class ReadyQueue {
       count = partition.passDoneEarlier(decoded)
     }
     if (buffer.convertingSince < Infinity) this.#converting.add(partition)
+    if (buffer.dueAt !== undefined && partition.flowing) this.#awaitDue(partition, buffer.dueAt)
     if (!partition.flowing || count > 0) return partition.flowing ? count : 0
     if (buffer.head?.failure) this.#badRecords.reached(partition, buffer.head).catch(lifecycle.fail)
     else if (!buffer.head && cursor.error && !cursor.hasChunks && !partition.held) failures.stopAt(cursor.error)
@@ -278,6 +283,20 @@ export class ReadyQueue {
     if (this.#deferred.size === 0) return
     for (const partition of this.#deferred) this.#ready.add(partition)
     this.#deferred.clear()
+  }
+
+  /** A wall clock can jump, so it is read again every second. */
+  #awaitDue(partition: Partition, dueAt: number): void {
+    const waitMs = dueAt - Date.now()
+    // It is due, and waits only for a deserializer.
+    if (waitMs <= 0 && partition.buffer.convertingSince < Infinity) return
+    this.#early.add(partition)
+    this.#dueAlarm.by(performance.now() + Math.min(waitMs, 1000))
+  }
+
+  #offerEarly(): void {
+    for (const partition of this.#early) this.offer(partition)
+    this.#early.clear()
   }
 
   #lease(partition: Partition, count: number): PartitionLease {

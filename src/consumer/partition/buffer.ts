@@ -1,6 +1,7 @@
 import { OdradekError } from '../../errors.ts'
 import type { Budget, Cursor, Position } from '../../fetch/index.ts'
 import type { Converted, InPlace, RecordDeserializer } from '../../processing/deserialize.ts'
+import type { FailurePolicy } from '../../processing/failures.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import type { ConsumerRecord } from '../../protocol/records/index.ts'
 import { originalsOf, Slice } from './slice.ts'
@@ -9,12 +10,16 @@ import { originalsOf, Slice } from './slice.ts'
 export const SLICE_RECORDS = 500
 export const SLICE_BYTES = 256 * 1024
 export const MAX_SLICE_RECORDS = 2 * SLICE_RECORDS
+/** Records of a retry topic may stay for hours, so fewer are decoded at a time. */
+const RETRY_SLICE_RECORDS = 50
+const RETRY_SLICE_BYTES = 16 * 1024
 /** Roughly what a record's objects take beside its bytes. */
 const RECORD_OVERHEAD_BYTES = 200
 
 export interface BufferSetup {
   readonly budget: Budget
   readonly deserializer: RecordDeserializer
+  readonly failures: Pick<FailurePolicy, 'isRetryTopic' | 'dueAt'>
   /** Async deserializers have given these. */
   converted(results: readonly Converted[]): void
 }
@@ -25,6 +30,7 @@ export class RecordBuffer {
   readonly #setup: BufferSetup
   readonly #readable: () => void
   readonly #inPlace: InPlace | undefined
+  readonly #isRetryTopic: boolean
   #keepsRaw = false
   #slices: Slice[] = []
   #records = 0
@@ -32,6 +38,8 @@ export class RecordBuffer {
   #failures = 0
   /** The slice that deserializers are at work on. It holds records of bytes until they have finished. */
   #converting: { slice: Slice; since: number } | undefined
+  /** In a retry topic, the slice that holds records of bytes until each is due. */
+  #waiting: { slice: Slice; dueAt: number } | undefined
 
   /** `readable` is called when async deserializers have finished. */
   constructor(cursor: Cursor, setup: BufferSetup, readable: () => void) {
@@ -39,6 +47,7 @@ export class RecordBuffer {
     this.#setup = setup
     this.#readable = readable
     this.#inPlace = setup.deserializer.inPlace(cursor.topic)
+    this.#isRetryTopic = setup.failures.isRetryTopic(cursor.topic)
   }
 
   get records(): number {
@@ -63,6 +72,11 @@ export class RecordBuffer {
     return this.#converting?.since ?? Infinity
   }
 
+  /** When the next record of a retry topic is due, by `Date.now()`. */
+  get dueAt(): number | undefined {
+    return this.#waiting?.dueAt
+  }
+
   /** Waiting will not bring more records soon. */
   get cutShort(): boolean {
     return this.#failures > 0 || (!this.#converting && this.#cursor.exhausted)
@@ -70,6 +84,7 @@ export class RecordBuffer {
 
   /** Decodes until that many records or bytes can be handed out, and gives how many records can. */
   fill(records: number, bytes: number): number {
+    this.#admitDue()
     while (!this.#blocked && this.#records < records && (this.#records === 0 || this.#bytes < bytes)) {
       if (!this.#cursor.prepareRead()) break
       this.#decode()
@@ -77,7 +92,7 @@ export class RecordBuffer {
     if (!this.#blocked) return this.#records
     let count = 0
     for (const slice of this.#slices) {
-      if (slice.failure || slice === this.#converting?.slice) break
+      if (slice.failure || slice === this.#converting?.slice || slice === this.#waiting?.slice) break
       count += slice.size
     }
     return count
@@ -130,13 +145,13 @@ export class RecordBuffer {
   clear(): void {
     const bytes = this.#bytes
     this.#slices = []
-    this.#converting = undefined
+    this.#converting = this.#waiting = undefined
     this.#records = this.#failures = this.#bytes = 0
     this.#setup.budget.removeDecoded(bytes)
   }
 
   get #blocked(): boolean {
-    return this.#failures > 0 || this.#converting !== undefined
+    return this.#failures > 0 || this.#converting !== undefined || this.#waiting !== undefined
   }
 
   #decode(): void {
@@ -148,7 +163,7 @@ export class RecordBuffer {
     let bytes = this.#keepsRaw || plain ? undefined : this.#readInPlace(records)
     const converted = bytes !== undefined || plain
     try {
-      bytes ??= cursor.read(records, SLICE_RECORDS, SLICE_BYTES)
+      bytes ??= this.#isRetryTopic ? cursor.read(records, RETRY_SLICE_RECORDS, RETRY_SLICE_BYTES) : cursor.read(records, SLICE_RECORDS, SLICE_BYTES)
     } catch (error) {
       if (!(error instanceof OdradekError)) throw error
       return cursor.failHere(error)
@@ -167,7 +182,38 @@ export class RecordBuffer {
     )
     this.#push(slice)
     if (records.length === 0) budget.offerRoom()
-    else if (!converted) this.#convert(slice, raw)
+    else if (this.#isRetryTopic) {
+      this.#waiting = { slice, dueAt: 0 }
+      this.#admitDue()
+    } else if (!converted) this.#convert(slice, raw)
+  }
+
+  /** Deserializes the records that are due, and passes over those of other groups. */
+  #admitDue(): void {
+    const { failures, budget } = this.#setup
+    while (this.#waiting && !this.#converting && this.#waiting.dueAt <= Date.now()) {
+      const { slice } = this.#waiting
+      const now = Date.now()
+      const dueAt = failures.dueAt(slice.record(0))
+      if (dueAt !== undefined && dueAt > now) {
+        this.#waiting.dueAt = dueAt
+        return
+      }
+      const isAlike = (other: number | undefined): boolean => (dueAt === undefined ? other === undefined : (other ?? Infinity) <= now)
+      let count = 1
+      while (count < slice.size && isAlike(failures.dueAt(slice.record(count)))) count++
+      const first = slice.part(0, count)
+      const rest = count < slice.size ? slice.part(count) : undefined
+      this.#waiting = rest && { slice: rest, dueAt: 0 }
+      this.#replace(slice, [dueAt === undefined ? Slice.of([], first.start, first.end, 0) : first, ...(rest ? [rest] : [])])
+      if (dueAt === undefined) budget.removeDecoded(first.bytes)
+      else this.#convert(first, first.records() as ConsumerRecord[])
+    }
+  }
+
+  #replace(slice: Slice, parts: readonly Slice[]): void {
+    const [, ...after] = this.#slices.splice(this.#slices.lastIndexOf(slice)).map((each) => this.#count(each, -1))
+    for (const each of [...parts, ...after]) this.#push(each)
   }
 
   /** Undefined if that fails: reading the batch again as bytes finds the record at fault. */
@@ -185,8 +231,7 @@ export class RecordBuffer {
       // A deserializer is the application's code, and may have sought or stopped.
       if (this.#converting?.slice !== slice) return
       this.#converting = undefined
-      const [, ...after] = this.#slices.splice(this.#slices.lastIndexOf(slice)).map((each) => this.#count(each, -1))
-      for (const each of [...cutAtFailures(slice, raw, results), ...after]) this.#push(each)
+      this.#replace(slice, cutAtFailures(slice, raw, results))
     }
     this.#converting = { slice, since: performance.now() }
     const results = this.#setup.deserializer.convert(raw)
