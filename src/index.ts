@@ -14,7 +14,7 @@ export type {
 } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
 export type { GroupMetadata } from './consumer/manual-commit.ts'
-export type { BatchOf, Deserialized, RecordOf, TopicBatch, TopicRecord } from './consumer/record-types.ts'
+export type { BatchOf, TopicBatch } from './consumer/record-types.ts'
 export type {
   Batch,
   ConsumerEvents,
@@ -41,8 +41,9 @@ export {
   json,
   string,
 } from './processing/deserializers.ts'
-export type { BigIntegers } from './processing/json.ts'
 export { header } from './processing/header.ts'
+export type { BigIntegers } from './processing/json.ts'
+export type { Deserialized, RecordOf, TopicRecord } from './processing/record-types.ts'
 export type { Delivery } from './processing/tracing.ts'
 export type {
   AnyRecord,

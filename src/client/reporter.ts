@@ -31,7 +31,12 @@ export class Reporter<Events extends ClientEvents = ClientEvents> {
   readonly #groupId: string | undefined
   readonly #listeners: Map<string, Set<Listener>>
 
-  constructor(client: object, names: readonly (keyof Events & string)[], logger: Logger = quietConsole, groupId?: string) {
+  constructor(
+    client: object,
+    names: readonly (keyof Events & string)[],
+    logger: Logger = quietConsole,
+    groupId?: string,
+  ) {
     this.#groupId = groupId
     this.#client = client
     this.#logger = logger

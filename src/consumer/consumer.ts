@@ -6,6 +6,7 @@ import { sortedPartitions, type TopicPartition } from '../partitions.ts'
 import { HealthMonitor } from '../processing/health.ts'
 import { recordsPerSecond } from '../processing/options.ts'
 import { createProcessing } from '../processing/processing.ts'
+import type { RecordOf } from '../processing/record-types.ts'
 import type { Health, TopicDeserializers, Topics } from '../processing/types.ts'
 import { Assignment } from './assignment/assignment.ts'
 import { caughtUp } from './assignment/caught-up.ts'
@@ -37,7 +38,7 @@ import {
 } from './manual-commit.ts'
 import { aPartition, checkOptions, fetchSettings, seekTarget, somePartitions } from './options.ts'
 import { openPort } from './port.ts'
-import type { BatchOf, RecordOf } from './record-types.ts'
+import type { BatchOf } from './record-types.ts'
 import { countStats } from './stats.ts'
 import type {
   AnyOptions,

@@ -1,5 +1,4 @@
 import {
-  anObject,
   arrayOf,
   boolean,
   type Check,
@@ -56,19 +55,10 @@ const assignor: Check = (value, name) => {
   else having({ name: text, assign: callable })(value, name)
 }
 
-const deserializerChecks = { key: callable, value: callable }
-const byTopic: Check = (value, name) => {
-  anObject(value, name)
-  for (const [topic, own] of Object.entries(value as object)) {
-    topicName(topic, name)
-    if (own !== 'original') fields(deserializerChecks)(own, `${name}.${topic}`)
-  }
-}
 const retryTopicFields = { topic: topicName, delayMs: integer(0, 365 * 24 * 3_600_000) }
 
 const consumerChecks: Record<keyof ConsumerOptions, Check> = {
   ...commonChecks,
-  deserializers: fields({ ...deserializerChecks, topics: byTopic }),
   retry: retryCheck,
   retryTopics: arrayOf((value, name) => {
     having(retryTopicFields)(value, name)

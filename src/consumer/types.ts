@@ -1,6 +1,7 @@
 import type { Gap, OffsetSpec } from '../fetch/index.ts'
 import type { Assignor, AssignorName } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
+import type { RecordOf } from '../processing/record-types.ts'
 import type {
   CommonEvents,
   CommonOptions,
@@ -10,7 +11,7 @@ import type {
   RetryTopic,
   TopicDeserializers,
 } from '../processing/types.ts'
-import type { Batch, BatchOf, RecordOf } from './record-types.ts'
+import type { Batch, BatchOf } from './record-types.ts'
 
 export type { Batch }
 export type SeekTarget = bigint | OffsetSpec

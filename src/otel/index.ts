@@ -3,9 +3,9 @@ import {
   type Context,
   context,
   type Meter,
-  type Tracer as SpanTracer,
   type MeterProvider,
   metrics,
+  type Tracer as SpanTracer,
   type TracerProvider,
   trace,
 } from '@opentelemetry/api'
@@ -14,13 +14,13 @@ import type { Consumer } from '../consumer/consumer.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
 import { type Tracer, type Tracing, tracingOf } from '../processing/tracing.ts'
 import type { CommonEvents, TopicDeserializers } from '../processing/types.ts'
+import type { Producer } from '../producer/producer.ts'
+import { sendTracingOf } from '../producer/tracing.ts'
 import type { ShareConsumer } from '../share/share-consumer.ts'
 import { operation, sharedDestination } from './attributes.ts'
 import { observeLag } from './lag.ts'
 import { Metrics } from './metrics.ts'
 import { sendTracer } from './sends.ts'
-import type { Producer } from '../producer/producer.ts'
-import { sendTracingOf } from '../producer/tracing.ts'
 import { endSpan, startSpan } from './spans.ts'
 
 /** Both default to the providers that are registered globally. */

@@ -1,4 +1,11 @@
-import { type Attributes, type Counter, type Histogram, type Meter, type UpDownCounter, ValueType } from '@opentelemetry/api'
+import {
+  type Attributes,
+  type Counter,
+  type Histogram,
+  type Meter,
+  type UpDownCounter,
+  ValueType,
+} from '@opentelemetry/api'
 import type { Delivery } from '../processing/tracing.ts'
 import type { AnyRecord, CommonEvents, OutageSource } from '../processing/types.ts'
 import { destination, errorType, operation, server } from './attributes.ts'
@@ -80,9 +87,9 @@ export class Metrics {
     )
   }
 
-  readonly request = ({ api, broker, durationMs, error, kafkaCode }: CommonEvents['request']): void => {
+  readonly request = ({ api, broker, durationMs, error }: CommonEvents['request']): void => {
     const kind = OPERATIONS.get(api)
-    const problem = error ? errorType(error) : kafkaCode && { 'error.type': kafkaCode }
+    const problem = error && errorType(error)
     if (kind) this.#operations.record(durationMs / 1000, { ...this.#client, ...kind, ...server(broker), ...problem })
   }
 

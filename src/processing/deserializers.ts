@@ -1,8 +1,8 @@
 import { fields, oneOf } from '../client/checks.ts'
-import { type BigIntegers, jsonReader } from './json.ts'
 import { type StandardSchema, validatorOf } from '../client/standard-schema.ts'
 import { invalidOption } from '../errors.ts'
 import { type Header, type Slicer, utf8Slicer } from '../protocol/records/index.ts'
+import { type BigIntegers, jsonReader } from './json.ts'
 
 export interface DeserializerContext {
   topic: string

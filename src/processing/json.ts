@@ -31,7 +31,9 @@ function named(error: unknown, bytes: Buffer, start: number, end: number): unkno
   if (start === end) return new SyntaxError('It is empty, which is not JSON. A tombstone is null, and not empty')
   if (bytes[start] !== 0 || end - start < 5) return error
   const id = bytes.readUInt32BE(start + 1)
-  return new SyntaxError(`It begins with the Schema Registry's prefix (schema id ${id}), so it needs a deserializer for that registry`)
+  return new SyntaxError(
+    `It begins with the Schema Registry's prefix (schema id ${id}), so it needs a deserializer for that registry`,
+  )
 }
 
 /** Any run of `DIGITS` digits covers one of the bytes that are looked at. */

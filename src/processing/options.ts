@@ -1,4 +1,5 @@
 import {
+  anObject,
   boolean,
   type Check,
   callable,
@@ -22,11 +23,20 @@ export const HEARTBEAT_INTERVAL_MS = 3000
 
 export const recordsPerSecond = must('a number above 0, or Infinity', (value) => typeof value === 'number' && value > 0)
 
+const deserializerChecks = { key: callable, value: callable }
+const byTopic: Check = (value, name) => {
+  anObject(value, name)
+  for (const [topic, own] of Object.entries(value as object)) {
+    topicName(topic, name)
+    if (own !== 'original') fields(deserializerChecks)(own, `${name}.${topic}`)
+  }
+}
+
 export const commonChecks: Record<keyof CommonOptions, Check> = {
   ...clientChecks,
   topics: (value, name) => void selectTopics(value as Topics, name),
   rack: text,
-  deserializers: fields({ key: callable, value: callable }),
+  deserializers: fields({ ...deserializerChecks, topics: byTopic }),
   onFailure: callable,
   deadLetterTopic: topicName,
   maxRecordsPerSecond: recordsPerSecond,

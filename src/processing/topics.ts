@@ -72,7 +72,8 @@ export function selectTopics(topics: Topics, name = 'topics'): TopicSelection {
 /** The log line for a new assignment, and its fields. */
 export function assignmentLine(added: number, all: readonly TopicPartition[]): [string, Record<string, unknown>] {
   const assignment = new Map<string, number[]>()
-  for (const { topic, partition } of all) if (!assignment.get(topic)?.push(partition)) assignment.set(topic, [partition])
+  for (const { topic, partition } of all)
+    if (!assignment.get(topic)?.push(partition)) assignment.set(topic, [partition])
   const listed = Array.from(assignment, ([topic, partitions]) => `${topic} [${partitions.join(', ')}]`).join(', ')
   const shown = listed.length > MAX_LISTED_CHARS ? `${listed.slice(0, MAX_LISTED_CHARS)}...` : listed
   const line = `assigned ${added} partitions, and now has ${all.length}${shown && `: ${shown}`}`

@@ -1,7 +1,7 @@
 // Compiled by deserializers.test.ts, and never run.
 import * as v from 'valibot'
 import { z } from 'zod'
-import { Consumer, json, string } from '../../src/index.ts'
+import { Consumer, json, original, string } from '../../src/index.ts'
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false
 declare function is<Expected>(): <Actual>(
@@ -54,3 +54,25 @@ withAsync.on('gap', ({ from }) => is<bigint>()(from))
 withAsync.on('data', () => {})
 // @ts-expect-error Offsets are bigints.
 withAsync.seek({ topic: 'orders', partition: 0, offset: 1 })
+
+const topics = {
+  orders: { value: json(z.object({ id: z.number() })) },
+  notes: { value: async (bytes: Buffer) => bytes.length },
+}
+const byTopic = new Consumer({ brokers, deserializers: { key: string(), topics } })
+for await (const record of byTopic) {
+  is<string | null>()(record.key)
+  if (record.topic === 'orders') is<{ id: number } | null>()(record.value)
+  else is<number | null>()(record.value)
+}
+await byTopic.run({ eachBatch: (batch) => batch.topic === 'notes' && is<number | null>()(batch.records[0].value) })
+
+const retried = new Consumer({ brokers, deserializers: { topics: { ...topics, later: 'original' } } })
+await retried.run({
+  eachRecord(record) {
+    // @ts-expect-error It may be of the retry topic.
+    if (record.topic !== 'orders') is<number | null>()(record.value)
+    const first = original(record)
+    if (first.topic !== 'orders') is<number | null>()(first.value)
+  },
+})

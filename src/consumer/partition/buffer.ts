@@ -163,7 +163,9 @@ export class RecordBuffer {
     let bytes = this.#keepsRaw || plain ? undefined : this.#readInPlace(records)
     const converted = bytes !== undefined || plain
     try {
-      bytes ??= this.#isRetryTopic ? cursor.read(records, RETRY_SLICE_RECORDS, RETRY_SLICE_BYTES) : cursor.read(records, SLICE_RECORDS, SLICE_BYTES)
+      bytes ??= this.#isRetryTopic
+        ? cursor.read(records, RETRY_SLICE_RECORDS, RETRY_SLICE_BYTES)
+        : cursor.read(records, SLICE_RECORDS, SLICE_BYTES)
     } catch (error) {
       if (!(error instanceof OdradekError)) throw error
       return cursor.failHere(error)
@@ -199,13 +201,17 @@ export class RecordBuffer {
         this.#waiting.dueAt = dueAt
         return
       }
-      const isAlike = (other: number | undefined): boolean => (dueAt === undefined ? other === undefined : (other ?? Infinity) <= now)
+      const isAlike = (other: number | undefined): boolean =>
+        dueAt === undefined ? other === undefined : (other ?? Infinity) <= now
       let count = 1
       while (count < slice.size && isAlike(failures.dueAt(slice.record(count)))) count++
       const first = slice.part(0, count)
       const rest = count < slice.size ? slice.part(count) : undefined
       this.#waiting = rest && { slice: rest, dueAt: 0 }
-      this.#replace(slice, [dueAt === undefined ? Slice.of([], first.start, first.end, 0) : first, ...(rest ? [rest] : [])])
+      this.#replace(slice, [
+        dueAt === undefined ? Slice.of([], first.start, first.end, 0) : first,
+        ...(rest ? [rest] : []),
+      ])
       if (dueAt === undefined) budget.removeDecoded(first.bytes)
       else this.#convert(first, first.records() as ConsumerRecord[])
     }
