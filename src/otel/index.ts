@@ -13,7 +13,7 @@ import { fields, must } from '../client/checks.ts'
 import type { Consumer } from '../consumer/consumer.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
 import { type Tracer, type Tracing, tracingOf } from '../processing/tracing.ts'
-import type { CommonEvents, TopicDeserializers } from '../processing/types.ts'
+import type { CommonEvents } from '../processing/types.ts'
 import type { Producer } from '../producer/producer.ts'
 import { sendTracingOf } from '../producer/tracing.ts'
 import type { ShareConsumer } from '../share/share-consumer.ts'
@@ -52,8 +52,8 @@ const checkOptions = fields({
 })
 
 /** Reports a client's work to OpenTelemetry, by the messaging conventions. docs/monitoring.md lists what is sent. */
-export function instrument<K, V, T extends TopicDeserializers>(
-  client: Consumer<K, V, T> | ShareConsumer<K, V> | Producer<K, V>,
+export function instrument(
+  client: Pick<Consumer | ShareConsumer | Producer, 'connect' | 'close'>,
   options: InstrumentOptions = {},
 ): Instrumentation {
   const [tracing, sending] = [tracingOf(client), sendTracingOf(client)]
@@ -70,7 +70,7 @@ export function instrument<K, V, T extends TopicDeserializers>(
   const disable = (): void => {
     for (const undo of undos.splice(0)) undo()
   }
-  const events = client as Emitter
+  const events = client as unknown as Emitter
   undos.push(events.on('close', disable))
   if (sending) {
     sending.tracer = sendTracer(spans, meter, KAFKA, sending.clientId)

@@ -33,6 +33,8 @@ export interface CommonOptions<K = unknown, V = unknown> extends ClientOptions {
 export interface HandlerContext {
   /** Aborts when the partition is lost, and at the deadline of `close()`. */
   readonly signal: AbortSignal
+  /** Aborts when a stop or revoke waits for this handler. A throw after that leaves the record uncommitted, and is no failure. */
+  readonly stopping: AbortSignal
   /** From 1. */
   readonly attempt: number
 }

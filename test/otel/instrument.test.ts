@@ -203,7 +203,7 @@ test('it can be turned on and off while records flow', async () => {
 test('wrong arguments are named', async () => {
   const consumer = (await setUp()).reader()
   const { tracer } = startSdk()
-  expect(() => instrument({} as never)).toThrow('must be a Consumer or ShareConsumer')
+  expect(() => instrument({} as never)).toThrow('must be a Consumer, ShareConsumer or Producer')
   expect(() => instrument(consumer, { tracerProvider: tracer as never })).toThrow('"tracerProvider" must be')
   expect(() => instrument(consumer, { tracer } as never)).toThrow('"tracer"')
   instrument(consumer)

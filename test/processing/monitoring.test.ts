@@ -215,7 +215,9 @@ describe('events', () => {
     consumer.on('gap', (gap) => expectTypeOf(gap.from).toBeBigInt())
     expect(() => consumer.on('error' as never, () => {})).toThrow("'warning' or 'close'")
     await collect(consumer)
-    expect(lines).toEqual(['at once', 'later'].map((text) => `odradek: A listener for "assigned" threw: ${text}`))
+    expect(lines).toEqual(
+      ['at once', 'later'].map((text) => `odradek: A listener for "assigned" threw: ${text} (group "billing")`),
+    )
     expect(committed()).toEqual([2])
   })
 
