@@ -188,8 +188,9 @@ export class BrokerFetcher implements CursorBroker {
 
   readonly #fetchAgain = (): void => {
     this.#busy = false
-    this.#budget.offerRoom()
-    this.fetchIfDue()
+    // Otherwise an idle broker would take its reservation straight back from those that wait for room.
+    if (this.#budget.exhausted) this.#budget.offerRoom()
+    else this.fetchIfDue()
   }
 
   #answered(cursors: Cursor[], response: ResponseOf<typeof Fetch>, exchange: Exchange): Cursor[] {

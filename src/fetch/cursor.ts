@@ -24,8 +24,8 @@ export interface Gap extends TopicPartition {
 export interface CursorOwner {
   /** There is something new to read, or an `error`. */
   readable(): void
-  /** The cursor has nothing buffered and asks to be moved. */
-  outOfRange(gap: Gap): void
+  /** The cursor has nothing buffered and asks to be moved. With `leaderEpoch`, a further cut at `gap.to` will show. */
+  outOfRange(gap: Gap, leaderEpoch?: number): void
 }
 
 /** What fetches for a cursor. */

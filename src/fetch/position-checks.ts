@@ -85,7 +85,8 @@ export class PositionChecks {
       const end = answers.get(partitionKey(cursor))
       if (end?.errorCode !== 0) this.#refused(cursor, end?.errorCode ?? KafkaCode.UNKNOWN_SERVER_ERROR, channel.address)
       else if (end.endOffset >= position.offset) intact.push(subject)
-      else if (end.endOffset >= 0n && end.leaderEpoch >= 0) this.#move(subject, end.endOffset, 'truncated')
+      else if (end.endOffset >= 0n && end.leaderEpoch >= 0)
+        this.#move(subject, { offset: end.endOffset, leaderEpoch: end.leaderEpoch }, 'truncated')
       // A log in an old message format keeps no epochs.
       else if (position.leaderEpoch <= cursor.leaderEpoch) intact.push(subject)
       // An epoch that the leader has never heard of is from another log, unless that leader has been deposed.
@@ -102,23 +103,23 @@ export class PositionChecks {
   async #checkRange(subject: Subject): Promise<void> {
     const { cursor, position } = subject
     const [start, end] = await Promise.all([this.#find(subject, 'earliest'), this.#find(subject, 'latest')])
-    if (position.offset < start) this.#move(subject, start, 'deleted')
+    if (position.offset < start.offset) this.#move(subject, start, 'deleted')
     // With no epoch to say where the logs part, any record may be unread.
-    else if (position.offset > end) this.#move(subject, cursor.sought ? end : start, 'out-of-range')
+    else if (position.offset > end.offset) this.#move(subject, cursor.sought ? end : start, 'out-of-range')
     else if (isCurrent(subject)) cursor.passCheck('range')
   }
 
-  async #find({ cursor }: Subject, spec: 'earliest' | 'latest'): Promise<bigint> {
-    const offset = await this.#finder.find(cursor, spec, false)
-    if (offset !== undefined) return offset
+  async #find({ cursor }: Subject, spec: 'earliest' | 'latest'): Promise<Position> {
+    const position = await this.#finder.findPosition(cursor, spec, false)
+    if (position) return position
     throw new OdradekError('TOPIC_NOT_FOUND', `Partition ${partitionKey(cursor)} does not exist`, { retriable: true })
   }
 
-  #move(subject: Subject, to: bigint, reason: Gap['reason']): void {
+  #move(subject: Subject, { offset: to, leaderEpoch }: Position, reason: Gap['reason']): void {
     if (!isCurrent(subject)) return
     const { cursor, position } = subject
     const { topic, partition } = cursor
-    if (!cursor.hasChunks) cursor.owner.outOfRange({ topic, partition, from: position.offset, to, reason })
+    if (!cursor.hasChunks) cursor.owner.outOfRange({ topic, partition, from: position.offset, to, reason }, leaderEpoch)
     // Unread chunks may come from the part that was cut. The check runs again from the read position.
     else cursor.moveTo(cursor.position)
   }
