@@ -13,7 +13,7 @@ export type {
   TlsOption,
 } from './cluster/index.ts'
 export { Consumer } from './consumer/consumer.ts'
-export type { BatchOf, Deserialized, RecordOf, TopicBatch, TopicRecord } from './consumer/record-types.ts'
+export type { BatchOf, TopicBatch } from './consumer/record-types.ts'
 export type {
   Batch,
   ConsumerEvents,
@@ -21,7 +21,6 @@ export type {
   Fill,
   Hook,
   Ordering,
-  PartitionContext,
   PartitionOffset,
   RunContext,
   RunOptions,
@@ -37,10 +36,13 @@ export {
   bytes,
   type Deserializer,
   type DeserializerContext,
+  type JsonOptions,
   json,
   string,
 } from './processing/deserializers.ts'
 export { header } from './processing/header.ts'
+export type { BigIntegers } from './processing/json.ts'
+export type { Deserialized, RecordOf, TopicRecord } from './processing/record-types.ts'
 export type { Delivery } from './processing/tracing.ts'
 export type {
   AnyRecord,

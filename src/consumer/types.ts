@@ -1,6 +1,7 @@
 import type { Gap, OffsetSpec } from '../fetch/index.ts'
 import type { Assignor, AssignorName } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
+import type { RecordOf } from '../processing/record-types.ts'
 import type {
   CommonEvents,
   CommonOptions,
@@ -12,7 +13,7 @@ import type {
 } from '../processing/types.ts'
 import type { ProducerRecord, Serializers } from '../producer/types.ts'
 import type { Compression } from '../protocol/records/index.ts'
-import type { Batch, BatchOf, RecordOf } from './record-types.ts'
+import type { Batch, BatchOf } from './record-types.ts'
 
 export type { Batch }
 export type SeekTarget = bigint | OffsetSpec
@@ -64,12 +65,7 @@ export interface Fill {
 
 export type Ordering = 'partition' | 'key' | 'none'
 
-export interface PartitionContext extends HandlerContext {
-  /** Aborts when a stop or revoke waits for this handler. A throw after that leaves the record uncommitted, and is no failure. */
-  readonly stopping: AbortSignal
-}
-
-export interface RunContext extends PartitionContext {
+export interface RunContext extends HandlerContext {
   /** Copies records, to be written if this attempt succeeds. No commit passes the input until they are. */
   readonly send: (records: ProducerRecord<unknown, unknown> | readonly ProducerRecord<unknown, unknown>[]) => void
 }

@@ -1,9 +1,8 @@
 import type { OdradekError } from '../../errors.ts'
 import type { FailureHistory } from '../../processing/retries.ts'
-import type { AnyRecord } from '../../processing/types.ts'
+import type { AnyRecord, HandlerContext } from '../../processing/types.ts'
 import type { Staging } from '../output/staging.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
-import type { PartitionContext } from '../types.ts'
 
 /** Records of a lease, from index `from` up to `to`. */
 export interface Part {
@@ -16,7 +15,7 @@ export interface Part {
 export interface Job {
   readonly lease: PartitionLease
   readonly index: number
-  context: PartitionContext
+  context: HandlerContext
   readonly batch?: JobBatch
   /** Set from its first failure until it is done. */
   failing?: Failing | undefined

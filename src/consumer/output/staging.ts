@@ -1,9 +1,10 @@
 import { invalidOption, OdradekError } from '../../errors.ts'
+import type { HandlerContext } from '../../processing/types.ts'
 import { type Completion, copyOf, type RawRecord } from '../../producer/core/index.ts'
 import { prepare } from '../../producer/prepare.ts'
 import type { SendTracing } from '../../producer/tracing.ts'
 import type { Serializers } from '../../producer/types.ts'
-import type { PartitionContext, RunContext } from '../types.ts'
+import type { RunContext } from '../types.ts'
 
 /** A record that a handler has sent. */
 export interface Output {
@@ -30,7 +31,7 @@ export class Staging {
   readonly #setup: StagingSetup
   #outputs: Output[] | undefined
   #isOpen = false
-  #base: PartitionContext | undefined
+  #base: HandlerContext | undefined
   #context: RunContext | undefined
 
   constructor(setup: StagingSetup) {
@@ -38,7 +39,7 @@ export class Staging {
   }
 
   /** Gives the context for an attempt. */
-  open(base: PartitionContext): RunContext {
+  open(base: HandlerContext): RunContext {
     this.#isOpen = true
     if (base === this.#base) return this.#context as RunContext
     this.#base = base

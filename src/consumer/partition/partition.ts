@@ -3,8 +3,8 @@ import type { OdradekError } from '../../errors.ts'
 import type { Cursor, CursorOwner, Fetcher, Gap, Position } from '../../fetch/index.ts'
 import type { DoneRange } from '../../group/checkpoint.ts'
 import { partitionKey, type TopicPartition } from '../../partitions.ts'
+import type { HandlerContext } from '../../processing/types.ts'
 import { ZERO_UUID } from '../../protocol/index.ts'
-import type { PartitionContext } from '../types.ts'
 import { type BufferSetup, RecordBuffer } from './buffer.ts'
 import { HandedOut } from './handed-out.ts'
 import { type Lease, type Lessor, PartitionOffsets } from './offsets.ts'
@@ -39,7 +39,7 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   readonly offsets: PartitionOffsets<Partition>
   readonly handedOut: HandedOut
   /** What a first attempt gets. */
-  readonly context: PartitionContext
+  readonly context: HandlerContext
   readonly #setup: PartitionSetup
   readonly #abort = new AbortController()
   readonly #stopping = new AbortController()
