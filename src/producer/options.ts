@@ -1,16 +1,5 @@
 import { MAX_DELAY_MS } from '../async.ts'
-import {
-  boolean,
-  type Check,
-  callable,
-  fields,
-  integer,
-  milliseconds,
-  must,
-  oneOf,
-  text,
-  waitMs,
-} from '../client/checks.ts'
+import { type Check, callable, fields, integer, milliseconds, must, oneOf, text, waitMs } from '../client/checks.ts'
 import { clientChecks, clientHints } from '../client/options.ts'
 import { invalidOption } from '../errors.ts'
 import { canCompress, lacksZstd } from '../protocol/records/compression/compress.ts'
@@ -34,7 +23,7 @@ const checks: Record<keyof Options, Check> = {
   serializers: fields({ key: callable, value: callable }),
   partitioner: callable,
   codecs: fields({ gzip: callable, snappy: callable, lz4: callable, zstd: callable }),
-  idempotent: boolean,
+  idempotent: must("true, false or 'preferred'", (value) => typeof value === 'boolean' || value === 'preferred'),
   transactionalId: text,
   transactionTimeoutMs: milliseconds,
   sendTimeoutMs: must(`a whole number from 1 to ${MAX_DELAY_MS}, or Infinity`, (value) => {
@@ -86,7 +75,7 @@ export function settingsOf(options: Options): CoreSettings {
   const timeoutMs = transactionTimeoutMs ?? TRANSACTION_TIMEOUT_MS
   const settings: CoreSettings = {
     mode: CORE_DEFAULTS.mode,
-    idempotence: idempotent ? 'required' : 'off',
+    idempotence: idempotent === true ? 'required' : idempotent || 'off',
     maxBufferedBytes: options.maxBufferedBytes ?? CORE_DEFAULTS.maxBufferedBytes,
     maxRequestBytes: options.maxRequestBytes ?? CORE_DEFAULTS.maxRequestBytes,
     sendTimeoutMs: options.sendTimeoutMs ?? CORE_DEFAULTS.sendTimeoutMs,

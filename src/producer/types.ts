@@ -57,7 +57,7 @@ export interface ProducerOptions<K = Payload, V = Payload> extends ClientOptions
   serializers?: Serializers<K, V>
   partitioner?: Partitioner
   codecs?: Compressors
-  idempotent?: boolean
+  idempotent?: boolean | 'preferred'
   transactionalId?: string
   transactionTimeoutMs?: number
   sendTimeoutMs?: number

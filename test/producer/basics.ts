@@ -133,24 +133,23 @@ export function basics(getKafka: () => Kafka) {
     expect(await kafka.readWithJava(topic, { isolation: 'read_uncommitted' })).toHaveLength(8)
   })
 
-  test.concurrent.for(['send', 'commit', 'begin'])(
+  test.concurrent.for(['first send', 'send', 'commit'])(
     'a producer that is fenced before its %s stops',
     async (step, { expect, onTestFinished }) => {
       const kafka = getKafka()
       const topic = await topicOn(kafka)
       const transactionalId = unique('tx')
       const [old, successor] = [1, 2].map(() => producerFor(kafka, { transactionalId }, onTestFinished))
-      await old.connect()
-      if (step === 'begin') await successor.connect()
-      const fenced = old.transaction(async (tx) => {
-        await tx.send({ topic, value: 'old' })
-        await successor.connect()
-        if (step === 'send') await tx.send({ topic, value: 'old' })
+      const stale = await old.beginTransaction()
+      if (step !== 'first send') await stale.send({ topic, value: 'old' })
+      // The successor's open transaction must come to no harm.
+      await successor.transaction(async (tx) => {
+        await tx.send({ topic, value: 'new' })
+        if (step !== 'commit') await expect(stale.send({ topic, value: 'old' })).rejects.toEqual(failure('FENCED'))
+        await expect(stale.commit()).rejects.toEqual(failure('FENCED'))
+        await old.closed
       })
-      await expect(fenced).rejects.toEqual(failure('FENCED'))
-      await old.closed
       await expect(old.transaction(() => {})).rejects.toEqual(failure('FENCED'))
-      await successor.transaction((tx) => tx.send({ topic, value: 'new' }))
       await expect.poll(async () => texts(await kafka.readWithJava(topic))).toEqual(['new'])
     },
   )

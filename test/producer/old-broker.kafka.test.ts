@@ -20,8 +20,9 @@ describeJvm('Producer on Kafka 2.1.1', () => {
     const topic = await topicOn(kafka, { config: { 'message.format.version': '0.10.0' } })
     const refused = producerFor(kafka, {}, onTestFinished).send({ topic, value: 'a' })
     await expect(refused).rejects.toThrow('set "idempotent" to false')
-    await producerFor(kafka, { idempotent: false }, onTestFinished).send({ topic, value: 'b' })
-    expect(texts(await kafka.readWithJava(topic))).toEqual(['b'])
+    for (const idempotent of [false, 'preferred'] as const)
+      await producerFor(kafka, { idempotent }, onTestFinished).send({ topic, value: 'b' })
+    expect(texts(await kafka.readWithJava(topic))).toEqual(['b', 'b'])
   })
 
   test.concurrent("a member's offsets are refused, as the broker could not fence it", async ({

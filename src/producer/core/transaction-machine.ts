@@ -2,14 +2,15 @@
 //
 //   idle -> initializing -> open -> committing -> open
 //                ^           |          |
-//                +------- aborting <----+          (initializing -> fenced, for good)
+//                +------- aborting <----+          (aborting or initializing -> fenced, for good)
 //
 // One request is out at a time. Under the first protocol, partitions and groups are added before they are written to,
 // and the epoch lasts from one transaction to the next. So it is raised whenever an old request may still be on its
 // way, or sequences have a gap. Under the second (KIP-890), brokers do the adding and every end raises the epoch.
 //
-// Brokers give the same errors to a producer that was replaced and to one whose transaction timed out. Asking for the
-// next epoch in the name of the present one (KIP-360) tells them apart where the coordinator can.
+// Brokers give the same errors to a producer that was replaced and to one whose transaction timed out. The answer to an
+// abort tells them apart, under the second protocol. InitProducerId must not be used for that: it aborts a successor's
+// open transaction before it compares epochs.
 import { backoffMs } from '../../async.ts'
 import { OdradekError, quote } from '../../errors.ts'
 import { partitionKey, type TopicPartition } from '../../partitions.ts'
@@ -45,8 +46,8 @@ export type Event =
   | { type: 'commit' }
   /** The transaction must not commit. Too late once the coordinator has been asked to. */
   | { type: 'abort'; reason: OdradekError }
-  /** No Produce request from before the last `failed` is still awaited. */
-  | { type: 'drained' }
+  /** No Produce request from before the last `failed` is still awaited. Numbered batches of `gapIn` were dropped. */
+  | { type: 'drained'; gapIn?: Identity }
   | { type: 'answer'; outcome: Success | OdradekError }
 
 export type Effect =
@@ -83,10 +84,10 @@ export class TransactionMachine {
   #offsets: Offsets[] = []
   #commitWanted = false
   #commitInDoubt = false
-  /** A request in this epoch got no answer, and may still arrive. */
-  #strayRequest = false
+  /** A request in this epoch got no answer and may still arrive, or its sequences have a gap. */
+  #epochSpoiled = false
   #draining = 0
-  /** A broker called this epoch old. */
+  /** The coordinator did not know this producer id. */
   #unsure = false
   /** The failure to report once it is known whether this producer is fenced. */
   #unreported: OdradekError | undefined
@@ -100,6 +101,10 @@ export class TransactionMachine {
 
   get phase(): Phase {
     return this.#phase
+  }
+
+  get identity(): Identity | undefined {
+    return this.#identity
   }
 
   get protocol(): 1 | 2 {
@@ -138,6 +143,7 @@ export class TransactionMachine {
         break
       case 'drained':
         this.#draining--
+        this.#epochSpoiled ||= event.gapIn !== undefined && event.gapIn === this.#identity
         break
       case 'answer':
         this.#answered(event.outcome, now)
@@ -202,7 +208,7 @@ export class TransactionMachine {
     if (outcome instanceof OdradekError) {
       const mayHaveWorked = outcome.retriable ? !isAmong(NOT_YET, outcome) : isUnclear(outcome)
       if (mayHaveWorked && request.type === 'end' && request.commit) this.#commitInDoubt = true
-      if (mayHaveWorked && request.type !== 'init') this.#strayRequest = true
+      if (mayHaveWorked && request.type !== 'init') this.#epochSpoiled = true
       if (outcome.retriable) {
         // The last transaction's markers take a few milliseconds.
         this.#retryAt = now + backoffMs(this.#failures++, outcome.kafkaCode === 'CONCURRENT_TRANSACTIONS' ? 2 : 20)
@@ -230,45 +236,50 @@ export class TransactionMachine {
   #initialized(outcome: Success | OdradekError): void {
     if (!(outcome instanceof OdradekError)) {
       this.#protocol = outcome.protocol ?? 1
-      this.#unsure = false
-      if (this.#unreported) this.#report(this.#unreported)
       return this.#open(outcome.identity)
     }
-    const fenced = isAmong(OLD_EPOCH, outcome) || (this.#unsure && outcome.code === 'UNSUPPORTED_VERSION')
-    if (fenced && this.#identity && this.#settings.exclusiveId) {
-      this.#identity = undefined
-      this.#unsure = false
-      return
-    }
-    const error = fenced ? this.#fenced(outcome) : outcome
-    this.#phase = fenced ? 'fenced' : 'idle'
-    this.#report(this.#unreported?.code === 'SEND_OUTCOME_UNKNOWN' ? commitUnknown(error) : error)
-    this.#effects.push({ type: 'stopped', error })
+    const unchecked = this.#unsure && outcome.code === 'UNSUPPORTED_VERSION'
+    if (this.#identity && (isAmong(OLD_EPOCH, outcome) || unchecked)) this.#superseded(outcome)
+    else this.#stop('idle', outcome)
   }
 
   #ended(commit: boolean, outcome: Success | OdradekError): void {
     if (outcome instanceof OdradekError) {
       if (commit) return this.#fail(this.#commitInDoubt ? commitUnknown(outcome) : transactionAborted(outcome), outcome)
-      this.#unsure = isAmong(OLD_EPOCH, outcome)
-      return this.#renew()
+      // The id has expired. If another producer has taken it since, that one has another producer id, and is safe.
+      this.#unsure = outcome.kafkaCode === 'INVALID_PRODUCER_ID_MAPPING'
+      if (isAmong(OLD_EPOCH, outcome) && !this.#unsure) this.#superseded(outcome)
+      else this.#phase = 'initializing'
+      return
     }
     if (commit) this.#effects.push({ type: 'committed' })
     if (this.#protocol === 2 && outcome.identity) this.#open(outcome.identity)
-    else if (commit && !this.#strayRequest) this.#open(this.#identity)
-    else this.#renew()
+    else if (this.#protocol === 1 && !this.#epochSpoiled) this.#open(this.#identity)
+    else this.#phase = 'initializing'
   }
 
   /** `error` is for those who wait, and `cause` is what happened. */
   #fail(error: OdradekError, cause: OdradekError): void {
     if (this.#unreported) return
-    const active = this.#phase === 'open' || this.#phase === 'committing'
-    if (active && isAmong(OLD_EPOCH, cause)) {
-      this.#unsure = true
-      this.#unreported = error
-      return this.#renew()
-    }
-    this.#report(error)
-    if (active && this.#begun) this.#phase = 'aborting'
+    const aborts = this.#begun && (this.#phase === 'open' || this.#phase === 'committing')
+    if (aborts) this.#phase = 'aborting'
+    if (!aborts || !isAmong(OLD_EPOCH, cause)) return this.#report(error)
+    this.#unreported = error
+    this.#epochSpoiled = true
+  }
+
+  /** The coordinator has a later epoch. */
+  #superseded(cause: OdradekError): void {
+    if (!this.#settings.exclusiveId) return this.#stop('fenced', this.#fenced(cause))
+    this.#identity = undefined
+    this.#unsure = false
+    this.#phase = 'initializing'
+  }
+
+  #stop(phase: 'idle' | 'fenced', error: OdradekError): void {
+    this.#phase = phase
+    this.#report(this.#unreported?.code === 'SEND_OUTCOME_UNKNOWN' ? commitUnknown(error) : error)
+    this.#effects.push({ type: 'stopped', error })
   }
 
   #report(error: OdradekError): void {
@@ -280,14 +291,11 @@ export class TransactionMachine {
     this.#effects.push({ type: 'failed', error })
   }
 
-  #renew(): void {
-    this.#phase = 'initializing'
-  }
-
   #open(identity: Identity | undefined): void {
+    if (this.#unreported) this.#report(this.#unreported)
     this.#phase = 'open'
     this.#identity = identity
-    this.#begun = this.#commitInDoubt = this.#strayRequest = false
+    this.#begun = this.#commitInDoubt = this.#epochSpoiled = this.#unsure = false
     this.#partitions.clear()
     this.#wanted.clear()
     this.#groups.clear()

@@ -38,6 +38,8 @@ export class Transactions implements Identities {
   #ready: Deferred<void> | undefined
   #commit: Deferred<void> | undefined
   #offsets: Deferred<void>[] = []
+  /** Those that this transaction has asked to write to. */
+  readonly #queues = new Set<PartitionQueue>()
   #effects: Effect[] = []
   #applying = false
   #tickQueued = false
@@ -115,6 +117,7 @@ export class Transactions implements Identities {
     if (batch.origin.flush.transaction !== this.#current) return undefined
     const identity = this.#machine.identityFor(queue)
     if (identity) return identity
+    this.#queues.add(queue)
     this.#step({ type: 'partition', partition: { topic: queue.topic, partition: queue.partition } })
     return this.#machine.identityFor(queue)
   }
@@ -184,6 +187,7 @@ export class Transactions implements Identities {
       case 'failed':
         return this.#failed(effect.error)
       case 'ready':
+        this.#queues.clear()
         this.#ready?.resolve()
         this.#ready = undefined
         return
@@ -213,7 +217,9 @@ export class Transactions implements Identities {
     const denied = error.kafkaCode === 'TOPIC_AUTHORIZATION_FAILED' && !error.retriable ? error.topic : undefined
     const shared = forRecords(error)
     this.#accumulator.failAll((topic) => (topic === denied ? error : shared), false)
-    void this.#listener.idle().then(() => this.#step({ type: 'drained' }))
+    const { identity } = this.#machine
+    const gapIn = Array.from(this.#queues).some(({ sequence }) => sequence.retired === identity) ? identity : undefined
+    void this.#listener.idle().then(() => this.#step({ type: 'drained', gapIn }))
   }
 
   #setFailure(error: OdradekError | undefined): void {

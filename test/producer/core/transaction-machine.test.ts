@@ -105,12 +105,17 @@ function run(seed: number) {
   let now = 0
   let items = 0
   let disturbed = false
+  let calledOld = false
 
   function step(event: Event) {
+    if (event.type === 'answer') calledOld = (event.outcome as OdradekError).kafkaCode === 'PRODUCER_FENCED'
     for (const effect of machine.step(event, now)) {
       if (effect.type === 'send') {
         if (pending) throw new Error('Two requests are out')
         pending = effect.request
+        // That would abort a successor's transaction.
+        if (pending.type === 'init' && calledOld && !exclusiveId)
+          throw new Error('It asked for an epoch after it was fenced')
       } else if (effect.type === 'committed') outcome ??= 'committed'
       else if (effect.type === 'failed') {
         outcome ??= effect.error.code
@@ -192,7 +197,7 @@ test('under any faults, a transaction is committed whole or not at all, as it wa
   expect([...seen].sort()).toEqual(['FENCED', 'SEND_OUTCOME_UNKNOWN', 'TRANSACTION_ABORTED', 'committed'])
 })
 
-test('under the first protocol, an abort waits for the Produce requests in flight', () => {
+test.for([false, true])('under the first protocol, an abort waits for Produce requests (gap: %s)', (gap) => {
   const machine = new TransactionMachine({ transactionalId: 'x', timeoutMs: 1000, exclusiveId: false })
   const sent = (event: Event) =>
     machine.step(event, 0).flatMap((effect) => (effect.type === 'send' ? effect.request.type : []))
@@ -202,6 +207,6 @@ test('under the first protocol, an abort waits for the Produce requests in fligh
   expect(sent({ type: 'tick' })).toEqual(['addPartitions'])
   sent({ type: 'answer', outcome: {} })
   expect(sent({ type: 'abort', reason: lost })).toEqual([])
-  expect(sent({ type: 'drained' })).toEqual(['end'])
-  expect(sent({ type: 'answer', outcome: {} })).toEqual(['init'])
+  expect(sent({ type: 'drained', gapIn: gap ? machine.identity : undefined })).toEqual(['end'])
+  expect(sent({ type: 'answer', outcome: {} })).toEqual(gap ? ['init'] : [])
 })
