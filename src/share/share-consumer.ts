@@ -3,8 +3,9 @@ import type { TopicPartition } from '../partitions.ts'
 import { HealthMonitor } from '../processing/health.ts'
 import { recordsPerSecond } from '../processing/options.ts'
 import { createProcessing, type Processing } from '../processing/processing.ts'
+import type { RecordOf } from '../processing/record-types.ts'
 import { refuseStream } from '../processing/streams.ts'
-import type { Health, Topics } from '../processing/types.ts'
+import type { Health, TopicDeserializers, Topics } from '../processing/types.ts'
 import { ShareBuffer } from './buffer.ts'
 import { GroupSettings } from './group-settings.ts'
 import { ShareHealth } from './health.ts'
@@ -25,13 +26,15 @@ import type {
 } from './types.ts'
 
 /** Reads Kafka topics as a queue (KIP-932). It connects on first use. docs/share-groups.md has the rules. */
-export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<ShareRecord<K, V>>, AsyncDisposable {
+export class ShareConsumer<K = Buffer, V = Buffer, T extends TopicDeserializers = {}>
+  implements AsyncIterable<RecordOf<K, V, T> & ShareRecord<unknown, unknown>>, AsyncDisposable
+{
   readonly #processing: Processing<ShareConsumerEvents>
   readonly #parts: ReaderParts
   readonly #router: Router
   readonly #health: HealthMonitor
 
-  constructor(given: ShareConsumerOptions<K, V>) {
+  constructor(given: ShareConsumerOptions<K, V, T>) {
     checkShareOptions(given as AnyShareOptions)
     const options = { ...given } as AnyShareOptions
     const { groupId, checkCrc = true, codecs, maxInflatedBytes, closeTimeoutMs = Infinity } = options
@@ -92,31 +95,31 @@ export class ShareConsumer<K = Buffer, V = Buffer> implements AsyncIterable<Shar
   }
 
   /** A record is accepted when the loop asks for the next. Leaving the loop releases it, and closes the consumer. */
-  [Symbol.asyncIterator](): AsyncIterableIterator<ShareRecord<K, V>> {
+  [Symbol.asyncIterator](): AsyncIterableIterator<RecordOf<K, V, T> & ShareRecord<unknown, unknown>> {
     refuseStream('Use run(), and await each write in its handler')
-    return new ShareIterator(this.#parts) as AsyncIterableIterator<ShareRecord<K, V>>
+    return new ShareIterator(this.#parts) as AsyncIterableIterator<RecordOf<K, V, T> & ShareRecord<unknown, unknown>>
   }
 
   /** Calls a handler until the consumer closes. A record is accepted when its handler resolves, and released if it throws. */
-  async run(options: ShareRunOptions<K, V>): Promise<void> {
-    const given = options as ShareRunOptions<unknown, unknown>
+  async run(options: ShareRunOptions<K, V, T>): Promise<void> {
+    const given = options as unknown as ShareRunOptions<unknown, unknown>
     checkShareRunOptions(given)
     runHandlers(this.#parts, given)
     await this.#processing.lifecycle.outcome()
   }
 
   /** The record in hand is done, whatever the handler or loop body does next. */
-  accept(record: ShareRecord<K, V>): void {
+  accept(record: ShareRecord<unknown, unknown>): void {
     this.#parts.outcomes.choose(record, ACCEPT, 'accept()')
   }
 
   /** The record in hand goes back to the group after the backoff, for another delivery. */
-  release(record: ShareRecord<K, V>): void {
+  release(record: ShareRecord<unknown, unknown>): void {
     this.#parts.outcomes.choose(record, RELEASE, 'release()')
   }
 
   /** The record in hand can never be handled, and is not delivered again. */
-  reject(record: ShareRecord<K, V>): void {
+  reject(record: ShareRecord<unknown, unknown>): void {
     this.#parts.outcomes.choose(record, REJECT, 'reject()')
   }
 

@@ -1,5 +1,13 @@
 import type { TopicPartition } from '../partitions.ts'
-import type { CommonEvents, CommonOptions, CommonStats, HandlerContext, Retry } from '../processing/types.ts'
+import type { RecordOf } from '../processing/record-types.ts'
+import type {
+  CommonEvents,
+  CommonOptions,
+  CommonStats,
+  HandlerContext,
+  Retry,
+  TopicDeserializers,
+} from '../processing/types.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
 
 export interface ShareRecord<K = Buffer, V = Buffer> extends ConsumerRecord<K, V> {
@@ -7,7 +15,10 @@ export interface ShareRecord<K = Buffer, V = Buffer> extends ConsumerRecord<K, V
   deliveryCount: number
 }
 
-export interface ShareConsumerOptions<K = Buffer, V = Buffer> extends CommonOptions<K, V> {
+export interface ShareConsumerOptions<K = Buffer, V = Buffer, T extends TopicDeserializers = {}>
+  extends CommonOptions<K, V> {
+  /** With `topics`, each topic that is read has an entry there. */
+  deserializers?: CommonOptions<K, V>['deserializers'] & { topics?: T }
   groupId: string
   /** `'group'` takes whatever the group's `share.isolation.level` gives, aborted records included. */
   isolation?: 'read_committed' | 'group'
@@ -17,9 +28,9 @@ export interface ShareConsumerOptions<K = Buffer, V = Buffer> extends CommonOpti
   retry?: Omit<Retry, 'attempts'>
 }
 
-export interface ShareRunOptions<K = Buffer, V = Buffer> {
+export interface ShareRunOptions<K = Buffer, V = Buffer, T = {}> {
   /** `signal` aborts when the record's lock is lost, and at the deadline of `close()`. `attempt` is its `deliveryCount`. */
-  eachRecord: (record: ShareRecord<K, V>, context: HandlerContext & { readonly stopping: AbortSignal }) => unknown
+  eachRecord: (record: RecordOf<K, V, T> & ShareRecord<unknown, unknown>, context: HandlerContext) => unknown
   concurrency?: number
   /** Each field replaces that of the constructor's `retry`. */
   retry?: Omit<Retry, 'attempts'>
@@ -41,5 +52,5 @@ export interface ShareConsumerEvents extends CommonEvents {
   assigned: { partitions: TopicPartition[]; assignment: TopicPartition[] }
 }
 
-export type AnyShareOptions = ShareConsumerOptions<unknown, unknown>
+export type AnyShareOptions = ShareConsumerOptions<unknown, unknown, TopicDeserializers>
 export type AnyShareRecord = ShareRecord<unknown, unknown>

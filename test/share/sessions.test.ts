@@ -1,3 +1,4 @@
+import { json, string } from 'odradek'
 import { expect, test } from 'vitest'
 import { work } from './queue.ts'
 import { pass, passUntil, virtualQueue } from './virtual.ts'
@@ -67,6 +68,19 @@ test('a handler cannot transfer the memory that other records are in', async () 
   })
   await accepted(200)
   expect([...lengths]).toEqual([1000])
+})
+
+test('each topic has its own deserializers', async () => {
+  const { kafka, member } = await virtualQueue(1)
+  kafka.createTopic('notes')
+  kafka.produce('notes', ['0'])
+  const deserializers = { topics: { jobs: { value: json() }, notes: { value: string() } } }
+  const { consumer, accepted } = member({ topics: ['jobs', 'notes'], deserializers })
+  const values = {}
+  void consumer.run({ eachRecord: ({ topic, value }) => (values[topic] = value) })
+  await accepted(2)
+  expect(values).toEqual({ jobs: 0, notes: '0' })
+  expect(() => consumer.subscribe('other')).toThrow('has no deserializers for "other"')
 })
 
 test('a loop that hangs is stuck', async () => {
