@@ -11,6 +11,7 @@ import { keepInThread } from '../protocol/records/region.ts'
 import { type Address, formatAddress } from './address.ts'
 import { foreignProtocol, isConnectFailure, type Stage, socketFailure } from './diagnose.ts'
 import type { FrameListener } from './frames.ts'
+import { refusalOf } from './refusal.ts'
 import type { RequestInfo, Settings } from './settings.ts'
 import { type Dial, SocketTransport, type Transport, type TransportListener } from './transport.ts'
 
@@ -227,7 +228,7 @@ export class Wire {
     }
     if (verified) request.options.onVerified?.()
     request.resolve(body as never)
-    this.#finish(request, frame.length)
+    this.#finish(request, frame.length, refusalOf(api, body, this.#broker))
   }
 
   /** The request being answered gets `error`. Those behind it are not at fault, and may be sent again. */

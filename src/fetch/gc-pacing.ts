@@ -7,6 +7,9 @@ const HEAP_SHARE = 1 / 16
 /** What outlasts two young collections waits for a full one. */
 const BUFFERED_TIMES = 1.25
 
+/** Bun's engine counts memory outside its heap by itself, and takes every request for a full collection. */
+const NEEDED = process.versions.bun === undefined
+
 type Collect = (options: { type: 'minor' }) => void
 
 const state = { readBytes: 0, intervalBytes: MIN_INTERVAL_BYTES, collect: undefined as Collect | undefined }
@@ -27,7 +30,7 @@ function findCollector(): Collect {
 }
 
 export function noteRead(bytes: number): void {
-  state.readBytes += bytes
+  if (NEEDED) state.readBytes += bytes
 }
 
 /** Call it before records are made, when the last ones are likeliest to be garbage. */
