@@ -58,7 +58,9 @@ export class Messages {
   }
 
   all(): KafkaMessage[] {
-    return this.#slice.records().map((_, index) => this.at(index))
+    const messages: KafkaMessage[] = []
+    for (let index = 0, { size } = this.#slice; index < size; index++) messages.push(this.at(index))
+    return messages
   }
 }
 
