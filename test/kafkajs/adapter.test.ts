@@ -276,3 +276,103 @@ test('the diagnostics channels show each call of a handler', async () => {
   await waitFor(() => seen.length === 3)
   expect(seen).toEqual(['0 1 done', '1 1 failed', '1 2 done'])
 })
+
+test('without fromBeginning, a partition or a matching topic that came between two runs is read whole', async () => {
+  cluster.produce(rig.topic, numbered(3))
+  const seen: string[] = []
+  const run = async () => {
+    const consumer = rig.consumer()
+    await consumer.subscribe({ topic: new RegExp(`^${rig.topic}`) })
+    await consumer.run({
+      eachMessage: async ({ topic, partition, message }) =>
+        void seen.push(`${topic.replace(rig.topic, 't')} ${partition}:${message.offset}`),
+    })
+    return consumer
+  }
+  const first = await run()
+  await waitFor(() => committed().length === 2)
+  await first.disconnect()
+  cluster.addPartitions(rig.topic, 3)
+  cluster.createTopic(`${rig.topic}-new`)
+  cluster.produce(rig.topic, numbered(2, 2))
+  cluster.produce(`${rig.topic}-new`, numbered(1))
+  await run()
+  await waitFor(() => seen.length >= 3)
+  expect(seen.sort()).toEqual(['t 2:0', 't 2:1', 't-new 0:0'])
+})
+
+test('a seek past the end without fromBeginning replays nothing, in this run or the next', async () => {
+  cluster.produce(rig.topic, numbered(5))
+  const consumer = rig.consumer()
+  await consumer.subscribe({ topic: rig.topic })
+  const seen: string[] = []
+  const run = () => consumer.run({ eachMessage: async ({ message }) => void seen.push(message.offset) })
+  await run()
+  consumer.seek({ topic: rig.topic, partition: 0, offset: '6' })
+  await consumer.stop()
+  expect(committed()).not.toContain(6)
+  await run()
+  await waitFor(() => committed().length === 2)
+  cluster.produce(rig.topic, numbered(1))
+  await waitFor(() => seen.length > 0)
+  expect(seen).toEqual(['5'])
+})
+
+test('what a handler does to its messages moves no commit, and empties no other message', async () => {
+  cluster.produce(rig.topic, numbered(5))
+  const consumer = await rig.subscribed({ retry: { retries: 0, restartOnFailure: async () => false } })
+  let values: string[] = []
+  await consumer.run({
+    eachBatch: async ({ batch: { messages }, resolveOffset }) => {
+      const memory = messages[0]!.value!.buffer as ArrayBuffer
+      try {
+        structuredClone(memory, { transfer: [memory] })
+      } catch {
+        // Newer versions of Node refuse, and older ones copy.
+      }
+      values = messages.map(({ value }) => String(value))
+      resolveOffset(messages[1]!.offset)
+      for (const message of messages.reverse().splice(1)) message.offset = '4'
+      throw new Error('down')
+    },
+  })
+  await waitFor(() => consumer.lifecycle.includes('CRASH'))
+  expect([committed(), values.join()]).toEqual([[2], 'v0,v1,v2,v3,v4'])
+})
+
+test('partitions that wait to retry in front of a large backlog hold up neither another nor a stop', async () => {
+  cluster.addPartitions(rig.topic, 3)
+  const value = Buffer.alloc(100_000)
+  for (let index = 0; index < 60; index++) cluster.produce(rig.topic, [{ partition: index % 2, value }])
+  const retry = { initialRetryTime: 600_000, maxRetryTime: 600_000 }
+  const consumer = await rig.subscribed({ retry, maxBytes: 400_000 })
+  const seen: number[] = []
+  await consumer.run({
+    eachMessage: async ({ partition }) => {
+      seen.push(partition)
+      if (partition < 2) throw new Error('down')
+    },
+  })
+  await waitFor(() => seen.length === 2)
+  for (let index = 0; index < 30; index++) cluster.produce(rig.topic, [{ partition: 2, value }])
+  await waitFor(() => seen.length === 32)
+  await consumer.stop()
+  expect(committed()).toEqual([30])
+})
+
+test('handlers that turn slow and never yield still let the event loop turn', async () => {
+  cluster.produce(rig.topic, numbered(5020))
+  let turns = 0
+  const timer = setInterval(() => turns++, 1)
+  onTestFinished(() => clearInterval(timer))
+  const callsInTurn = new Map<number, number>()
+  await (await rig.subscribed()).run({
+    eachMessage: async ({ message }) => {
+      if (Number(message.offset) < 5000) return
+      callsInTurn.set(turns, (callsInTurn.get(turns) ?? 0) + 1)
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 25)
+    },
+  })
+  await waitFor(() => committed().join() === '5020')
+  expect(Math.max(...callsInTurn.values())).toBeLessThanOrEqual(4)
+})

@@ -27,4 +27,18 @@ describeJvm('a broker that creates topics on demand', () => {
       await rig.close()
     }
   })
+
+  test('so does send, and the sends that waited for it keep their order', async () => {
+    const rig = new Rig(adapter, kafka.brokers)
+    const record = { topic: rig.topic, messages: [{ key: 'k', value: 'v' }] }
+    try {
+      const refused = (await rig.producer({ allowAutoTopicCreation: false })).send(record)
+      await expect(refused).rejects.toMatchObject({ cause: { type: 'UNKNOWN_TOPIC_OR_PARTITION' } })
+      const { send } = await rig.producer()
+      const results = await Promise.all([send(record), send(record), send(record)])
+      expect(results.flat().map(({ baseOffset }) => baseOffset)).toEqual(['0', '1', '2'])
+    } finally {
+      await rig.close()
+    }
+  })
 })

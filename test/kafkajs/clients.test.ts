@@ -66,6 +66,32 @@ test.each([undefined, () => () => 0])(
   },
 )
 
+test('a send whose reply is lost is written once, without the option idempotent', async () => {
+  const producer = await rig.producer()
+  let attempts = 0
+  cluster.intercept('Produce', async (call) => {
+    await call.next()
+    if (++attempts === 1) cluster.dropConnections()
+  })
+  await producer.send({ topic: rig.topic, messages: numbered(2) })
+  expect([attempts, written()]).toEqual([2, ['v0', 'v1']])
+})
+
+test('a send gives up when the time for its retries has passed, with an error that restarts a consumer', async () => {
+  const kafka = rig.kafka({ requestTimeout: 1000, retry: { retries: 1, initialRetryTime: 1 } })
+  const producer = await rig.producer({}, kafka)
+  const send = () => producer.send({ topic: rig.topic, messages: numbered(1) })
+  await send()
+  cluster.intercept('Produce', () => cluster.dropConnections({ clientId: 'kafkajs' }))
+  const error = await send().catch((thrown) => thrown)
+  expect(error).toMatchObject({ name: 'KafkaJSNumberOfRetriesExceeded', cause: { retriable: true } })
+  const consumer = await rig.subscribed({}, { clientId: 'reader' })
+  const restarts: boolean[] = []
+  consumer.on(consumer.events.CRASH, ({ payload }) => restarts.push(payload.restart))
+  await consumer.run({ eachMessage: () => Promise.reject(error) })
+  expect(await waitFor(() => restarts.length > 0 && restarts)).toEqual([true])
+})
+
 test('a missing topic holds up no other, and a missing partition is not dropped in silence', async () => {
   const producer = await rig.producer({ allowAutoTopicCreation: false })
   const order: string[] = []
@@ -90,7 +116,7 @@ test('a transaction with a failed send cannot commit, and the next one can', asy
   void next.send({ topic: rig.topic, messages: [{ value: 'whole' }] })
   await next.commit()
   const seen: string[] = []
-  await (await rig.subscribed()).run({ eachMessage: async ({ message }) => void seen.push(`${message.value}`) })
+  await (await rig.subscribed()).run({ eachMessage: async ({ message }) => void seen.push(String(message.value)) })
   expect(await waitFor(() => seen[0])).toBe('whole')
 })
 

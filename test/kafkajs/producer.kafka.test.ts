@@ -197,8 +197,9 @@ describeKafka('kafkajs producer programs', (kafka) => {
         return transaction
       }
       const [zombie, successor] = [await begin('zombie'), await begin('successor')]
+      const errors = await errorsOf([zombie.commit])
       await successor.commit()
-      return [await errorsOf([zombie.commit]), valuesOf(await read(rig, 1))]
+      return [errors, valuesOf(await read(rig, 1))]
     },
     [['KafkaJSProtocolError INVALID_PRODUCER_EPOCH'], ['successor']],
   )

@@ -1,4 +1,4 @@
-import { MAX_DELAY_MS } from '../../async.ts'
+import { MAX_DELAY_MS, waitAtMost } from '../../async.ts'
 import { callable, milliseconds } from '../../client/checks.ts'
 import { Producer as NativeProducer, type ProducerOptions } from '../../producer/index.ts'
 import { refuse } from '../arguments.ts'
@@ -53,7 +53,7 @@ export function createProducer(shared: Shared, config: ProducerConfig): Producer
     return { link, sends }
   }
   // A kafkajs producer sends both inside and outside transactions, which takes two of ours.
-  const plain = open({ idempotent })
+  const plain = open({ idempotent: idempotent || 'preferred' })
   const transactionTimeoutMs = numberIn(config, 'transactionTimeout', milliseconds)
   const transactional = transactionalId ? open({ idempotent: true, transactionalId, transactionTimeoutMs }) : undefined
 
@@ -67,9 +67,9 @@ export function createProducer(shared: Shared, config: ProducerConfig): Producer
   }
   async function disconnect(): Promise<void> {
     isConnected = false
-    await Promise.all(
-      [plain, transactional].map(async (each) => each?.sends.handedOver().then(() => each.link.close())),
-    )
+    const both = transactional ? [plain, transactional] : [plain]
+    await waitAtMost(requestTimeoutMs, Promise.all(both.map(({ sends }) => sends.handedOver())))
+    await Promise.all(both.map(({ link }) => link.close()))
     disconnecting = undefined
     events.emit(PRODUCER_EVENTS.DISCONNECT)
   }
