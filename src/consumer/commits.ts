@@ -125,7 +125,7 @@ export class Commits {
   }
 
   /** Stores where a partition starts. Starts that wait for the same turn share a request. */
-  commitStart(partition: Partition, position: Position): Promise<unknown> {
+  commitStart(partition: Partition, position: Position, topicId: string | undefined): Promise<unknown> {
     if (!this.#starts) {
       const entries: (() => Entry[])[] = []
       const stored = this.#enqueue(() => {
@@ -136,7 +136,9 @@ export class Commits {
     }
     // A hook may seek or commit meanwhile.
     this.#starts.entries.push(() =>
-      partition.version === 0 && !partition.offsets.stored ? [{ partition, position }] : [],
+      partition.version === 0 && !partition.offsets.stored && partition.topicId === topicId
+        ? [{ partition, position }]
+        : [],
     )
     return this.#starts.stored
   }

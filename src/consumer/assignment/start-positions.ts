@@ -22,6 +22,8 @@ interface Parts {
 /** Gives new partitions their positions: the group's commit, or else the option `from`. */
 export class StartPositions {
   readonly #parts: Parts
+  /** Each partition's topic id when the search for its start began. */
+  readonly #topicIds = new WeakMap<Partition, string | undefined>()
   readonly #storing = new WeakMap<Partition, Promise<void>>()
 
   constructor(parts: Parts) {
@@ -34,6 +36,7 @@ export class StartPositions {
    */
   store(assigned: readonly Partition[]): void {
     const { processing, first, group } = this.#parts
+    for (const partition of assigned) this.#topicIds.set(partition, partition.topicId)
     const partitions = group ? assigned.filter(({ topic }) => first.matters(topic)) : []
     if (!group || partitions.length === 0) return
     const all = group.offsets.fetch(undefined, { requireStable: false })
@@ -57,21 +60,31 @@ export class StartPositions {
   /** Nothing is fetched before this, and `from` applies only once the broker has said that there is no commit. */
   async start(assigned: readonly Partition[]): Promise<void> {
     const partitions = assigned.filter(isUntouched)
-    const commits = await this.#fetch(partitions)
+    // Commits are read by the topic's name, so only fresh metadata shows whose they are.
+    const fresh =
+      this.#parts.group?.member && partitions.length > 0 && this.#parts.processing.cluster.metadata.refresh()
+    const [commits] = await Promise.all([this.#fetch(partitions), fresh])
     await Promise.all(partitions.map((partition) => this.#start(partition, commits.get(partition.key))))
   }
 
   async #start(partition: Partition, commit: CommittedOffset | undefined): Promise<void> {
     await this.#storing.get(partition)
     if (!isUntouched(partition)) return
+    // The beginning is where anyone would start, so it is never committed for its own sake.
+    const position = commit ?? partition.offsets.stored ?? (await this.#from(partition))
+    if (!position || !isUntouched(partition)) return
+    if (partition.topicId !== this.#topicIds.get(partition)) {
+      // The topic has been created again, and what was found may be a position in the old one.
+      partition.offsets.forgetCommit()
+      this.store([partition])
+      return this.start([partition])
+    }
     if (commit) {
       const { offset, leaderEpoch, metadata } = commit
       const { done } = decodeCheckpoint(offset, metadata) ?? {}
       return partition.startAt({ offset, leaderEpoch }, done?.topicId === partition.cursor.topicId ? done.ranges : [])
     }
-    // The beginning is where anyone would start, so it is never committed for its own sake.
-    const position = partition.offsets.stored ?? (await this.#from(partition))
-    if (position && isUntouched(partition)) partition.startAt(position, [], partition.offsets.stored !== undefined)
+    partition.startAt(position, [], partition.offsets.stored !== undefined)
   }
 
   async #fetch(partitions: readonly Partition[]): Promise<Map<string, CommittedOffset>> {
@@ -86,10 +99,11 @@ export class StartPositions {
 
   async #storeStart(partition: Partition): Promise<void> {
     const { processing, group, commits } = this.#parts
+    const topicId = this.#topicIds.get(partition)
     const position = await this.#from(partition)
     for (let attempt = 0; position && partition.version === 0; attempt++) {
       try {
-        return void (await commits?.commitStart(partition, position))
+        return void (await commits?.commitStart(partition, position, topicId))
       } catch (error) {
         if (partition.version !== 0 || !group || !(error instanceof OdradekError)) return
         if (!commits?.mayPass(error)) throw error
