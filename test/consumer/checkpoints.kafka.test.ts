@@ -59,11 +59,12 @@ describeKafka('checkpoints', (kafka) => {
       groupId,
       ordering: 'key',
       stuckAt: HOLE,
+      sessionTimeoutMs: 10_000,
     })
     const victim = spawnNode(new URL('../fetch/slow-member.ts', import.meta.url), [settings])
     scope.defer(() => victim.child.kill('SIGKILL'))
     const listsAll = async () => (await commit())?.metadata.includes(`r1.${RECORDS - HOLE - 1} `)
-    await waitFor(listsAll, () => `a checkpoint. ${victim.stderr}`, 50_000)
+    await waitFor(listsAll, () => `a checkpoint. ${victim.lines.length} lines. ${victim.stderr}`, 50_000)
     victim.child.kill('SIGKILL')
     await victim.exited
     expect((await scope.read(kafka, { topics: [topic], groupId, until: 'end' }).finished()).offsets()).toEqual([HOLE])

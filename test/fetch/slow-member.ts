@@ -4,10 +4,10 @@ import { Consumer } from 'odradek'
 
 const { ordering, stuckAt, ...options } = JSON.parse(process.argv[2]!)
 const consumer = new Consumer({
-  ...options,
   autoCommitIntervalMs: 50,
   sessionTimeoutMs: 3000,
   heartbeatIntervalMs: 200,
+  ...options,
 })
 consumer.on('commit', () => console.log('commit', consumer.stats().fetchedBytes))
 
