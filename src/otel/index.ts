@@ -11,6 +11,7 @@ import {
 } from '@opentelemetry/api'
 import { fields, must } from '../client/checks.ts'
 import type { Consumer } from '../consumer/consumer.ts'
+import { runsOf } from '../consumer/runs.ts'
 import { invalidOption, OdradekError } from '../errors.ts'
 import { type Tracer, type Tracing, tracingOf } from '../processing/tracing.ts'
 import type { CommonEvents } from '../processing/types.ts'
@@ -53,14 +54,17 @@ const checkOptions = fields({
 
 /** Reports a client's work to OpenTelemetry, by the messaging conventions. docs/monitoring.md lists what is sent. */
 export function instrument(
-  client: Pick<Consumer | ShareConsumer | Producer, 'connect' | 'close'>,
+  client: Pick<Consumer | ShareConsumer | Producer, 'connect' | 'close'> | Pick<Consumer, 'health' | 'lag'>,
   options: InstrumentOptions = {},
 ): Instrumentation {
+  checkOptions(options, '')
+  // The kafkajs adapter's consumer makes a new Consumer for each run.
+  const runs = runsOf(client)
+  if (runs) return { context: () => context.active(), disable: runs.follow((each) => instrument(each, options)) }
   const [tracing, sending] = [tracingOf(client), sendTracingOf(client)]
   if (!tracing && !sending) {
     throw invalidOption('client', 'must be a Consumer, ShareConsumer or Producer from this copy of odradek')
   }
-  checkOptions(options, '')
   if (tracing?.tracer ?? sending?.tracer) {
     throw new OdradekError('INVALID_STATE', 'The client is already instrumented. Call disable() on that first')
   }

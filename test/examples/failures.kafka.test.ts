@@ -90,7 +90,7 @@ describeKafka('the PostgreSQL example', (kafka) => {
         expect((await first.exited).code).toBe(0)
         await back
         const committed = async () =>
-          (await kafka.committed(topic)).reduce((sum, { offset }) => sum + Number(offset), 0)
+          (await kafka.groupOffsets(topic)).reduce((sum, { offset }) => sum + Number(offset), 0)
         await expect.poll(committed, { timeout: 90_000, interval: 500 }).toBe(RECORDS)
         second.child.kill('SIGTERM')
         expect((await second.exited).code).toBe(0)

@@ -1,9 +1,9 @@
 import { SpanKind, SpanStatusCode } from '@opentelemetry/api'
-import { Producer } from 'odradek'
+import { header, Producer } from 'odradek'
 import { instrument } from 'odradek/otel'
 import { expect, onTestFinished, test } from 'vitest'
-import { coded, fail, setUp } from '../consumer/support.ts'
-import { startSdk } from './sdk.ts'
+import { coded, collect, fail, setUp } from '../consumer/support.ts'
+import { producerOf, startSdk, traced } from './sdk.ts'
 
 test('a trace runs from the caller through a send to the handler', async () => {
   const { cluster, member } = await setUp()
@@ -51,4 +51,38 @@ test('retries and outages are counted, and a closed consumer is in no outage', a
   expect(await points('odradek.retries')).toMatchObject([
     { value: consumer.stats().retries, attributes: { 'error.type': 'Error' } },
   ])
+})
+
+test("a handler's send is a child of its delivery, and carries the trace on", async () => {
+  const { cluster, member, reader } = await setUp()
+  const { providers, spans } = startSdk()
+  cluster.createTopic('invoices')
+  cluster.produce('orders', [traced(0)])
+  const consumer = member({ until: 'end' })
+  instrument(consumer, providers)
+  await consumer.run({ eachRecord: ({ value }, { send }) => send({ topic: 'invoices', value }) })
+  const [[processed], [sent]] = [spans(), spans('send invoices')]
+  expect(sent.parentSpanContext?.spanId).toBe(processed.spanContext().spanId)
+  const [invoice] = await collect(reader({ topics: 'invoices', until: 'end' }))
+  expect(String(header(invoice, 'traceparent'))).toBe(`00-${producerOf(0).traceId}-${sent.spanContext().spanId}-01`)
+})
+
+test("a refused commit has its error's type and the server's address", async () => {
+  const { cluster, member } = await setUp({ records: 1 })
+  const { providers, points } = startSdk()
+  cluster.intercept('OffsetCommit', (call) => call.fail('COORDINATOR_LOAD_IN_PROGRESS'), { times: 1 })
+  const consumer = member({ until: 'end' })
+  instrument(consumer, providers)
+  await collect(consumer)
+  const failed = (await points('messaging.client.operation.duration')).filter(
+    ({ attributes }) => attributes['error.type'],
+  )
+  expect(failed.map(({ attributes }) => attributes)).toContainEqual(
+    expect.objectContaining({
+      'messaging.operation.name': 'commit',
+      'error.type': 'COORDINATOR_LOAD_IN_PROGRESS',
+      'server.address': '127.0.0.1',
+      'server.port': Number(cluster.brokers.split(':').at(-1)),
+    }),
+  )
 })
