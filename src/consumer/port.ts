@@ -9,7 +9,7 @@ import type { Commits } from './commits.ts'
 import type { ReadyQueue } from './delivery/ready-queue.ts'
 import { startWorkers } from './delivery/run.ts'
 import type { Group } from './group.ts'
-import type { Lease } from './partition/offsets.ts'
+import type { Lease } from './partition/lease.ts'
 import type { Partition } from './partition/partition.ts'
 import type { PartitionOffset } from './types.ts'
 

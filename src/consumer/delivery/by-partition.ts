@@ -1,7 +1,8 @@
 import type { Pacer } from '../../processing/pacer.ts'
 import type { Partition } from '../partition/partition.ts'
 import type { Job, Scheduler } from './jobs.ts'
-import { PARTITION_TURN_MS, type ReadyQueue } from './ready-queue.ts'
+import { PARTITION_TURN_MS } from './reader.ts'
+import type { ReadyQueue } from './ready-queue.ts'
 
 interface PartitionJob extends Job {
   index: number

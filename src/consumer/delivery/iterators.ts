@@ -5,7 +5,8 @@ import type { PartitionLease } from '../partition/partition.ts'
 import type { Batch } from '../types.ts'
 import type { FillPlan } from './fill.ts'
 import { batchOf, Loop } from './loop.ts'
-import { PARTITION_TURN_MS, type ReadyQueue } from './ready-queue.ts'
+import { PARTITION_TURN_MS } from './reader.ts'
+import type { ReadyQueue } from './ready-queue.ts'
 
 /** Written by hand: an async generator costs several promises per item. */
 abstract class LoopIterator<T> extends Loop implements AsyncIterableIterator<T> {

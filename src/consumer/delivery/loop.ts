@@ -3,7 +3,8 @@ import { overlappingRead, type Processing } from '../../processing/processing.ts
 import type { AnyRecord } from '../../processing/types.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
 import type { Batch } from '../types.ts'
-import type { Reader, ReadyQueue } from './ready-queue.ts'
+import type { Reader } from './reader.ts'
+import type { ReadyQueue } from './ready-queue.ts'
 
 export function batchOf({ topic, partition, highWatermark }: Partition, records: AnyRecord[]): Batch<unknown, unknown> {
   return { topic, partition, records, highWatermark }

@@ -7,7 +7,8 @@ import type { HandlerContext } from '../../processing/types.ts'
 import { ZERO_UUID } from '../../protocol/index.ts'
 import { type BufferSetup, RecordBuffer } from './buffer.ts'
 import { HandedOut } from './handed-out.ts'
-import { type Lease, type Lessor, PartitionOffsets } from './offsets.ts'
+import type { Lease, Lessor } from './lease.ts'
+import { PartitionOffsets } from './offsets.ts'
 import { Slice } from './slice.ts'
 
 export interface PartitionSetup extends BufferSetup {
