@@ -1,4 +1,4 @@
-import { channel } from 'node:diagnostics_channel'
+import { type Channel, channel } from 'node:diagnostics_channel'
 import { isThenable } from '../async.ts'
 import type { RequestInfo } from '../cluster/index.ts'
 import { messageOf, type OdradekError, printable, quote } from '../errors.ts'
@@ -21,6 +21,9 @@ export interface ClientEvents {
 }
 
 type Listener = (event: never) => unknown
+
+/** They are kept, since Node 20 forgets the subscribers of a channel that has once been collected. */
+const channels = new Map<string, Channel>()
 
 const quietConsole: Logger = { warn: (line) => console.warn(line), error: (line) => console.error(line) }
 
@@ -62,7 +65,8 @@ export class Reporter<Events extends ClientEvents = ClientEvents> {
         failed(cause)
       }
     }
-    const diagnostics = channel(`odradek:${name}`)
+    const diagnostics = channels.get(name) ?? channel(`odradek:${name}`)
+    channels.set(name, diagnostics)
     if (diagnostics.hasSubscribers) diagnostics.publish({ consumer: this.#client, event })
   }
 

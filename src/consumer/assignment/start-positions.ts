@@ -103,7 +103,8 @@ export class StartPositions {
     const position = await this.#from(partition)
     for (let attempt = 0; position && partition.version === 0; attempt++) {
       try {
-        return void (await commits?.commitStart(partition, position, topicId))
+        await commits?.commitStart(partition, position, topicId)
+        return
       } catch (error) {
         if (partition.version !== 0 || !group || !(error instanceof OdradekError)) return
         if (!commits?.mayPass(error)) throw error

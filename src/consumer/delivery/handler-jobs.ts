@@ -188,7 +188,8 @@ export class HandlerJobs implements JobSource<Job> {
       (wanted) => (wanted ? job : undefined),
       (error: unknown) => {
         this.#processing.lifecycle.fail(error)
-        return void this.drop(job)
+        this.drop(job)
+        return undefined
       },
     )
   }

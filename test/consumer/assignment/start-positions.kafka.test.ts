@@ -100,7 +100,7 @@ describeKafka('start positions', (kafka) => {
       await waitFor(async () => (await kafka.describeGroup(groupId)).members.length === 3)
       hook.open()
       await waitFor(async () => (await stored(groupId)).join() === '54,54,54,54,54,54')
-      expect([first, ...others].flatMap((each) => each.numbers()).sort()).toEqual(
+      expect([first, ...others].flatMap((each) => each.numbers()).sort((a, b) => a - b)).toEqual(
         range(0, 24).map((n) => 50 + Math.floor(n / 6)),
       )
     },

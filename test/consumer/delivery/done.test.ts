@@ -70,7 +70,9 @@ describe('streams', () => {
 
   test('pipeTo commits what a web stream has written, and no more', async () => {
     const { member, committed } = await setUp({ records: 50 })
-    const stream = new WritableStream({ write: ({ offset }) => turn().then(() => void (offset === 20n && fail())) })
+    const stream = new WritableStream({
+      write: ({ offset }) => turn().then(() => (offset === 20n ? fail() : undefined)),
+    })
     await expect(member().pipeTo(stream)).rejects.toMatchObject(coded('HANDLER_FAILED'))
     expect(committed()).toEqual([20])
   })

@@ -16,7 +16,7 @@ test.each(['partition', 'key', 'none'] as const)(
       concurrency: 8,
       retry: { attempts: 1000, backoffMs: 60_000 },
       eachRecord: ({ partition, offset }) =>
-        partition < 4 && offset === 0n ? fail(String(stuck.add(partition))) : done[partition]++,
+        partition < 4 && offset === 0n ? stuck.add(partition) && fail() : done[partition]++,
     })
     await waitFor(() => stuck.size === 4)
     add(2000, { partition: 4, keys: 10, bytes: 1000 })

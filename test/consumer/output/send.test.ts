@@ -96,7 +96,7 @@ test('a record is serialized and copied when it is sent, and a late send is refu
       late = send
     },
   })
-  expect(cluster.read('copies').map(({ key, value }) => `${key} ${value}`)).toEqual(['a {"id":1}'])
+  expect(cluster.read('copies').map(({ key, value }) => `${String(key)} ${String(value)}`)).toEqual(['a {"id":1}'])
   expect(() => late({ topic: 'copies', value: '' })).toThrow(expect.objectContaining(coded('INVALID_STATE')))
 })
 
