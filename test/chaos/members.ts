@@ -2,11 +2,24 @@ import { type ChildProcess, fork } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { build } from 'rolldown'
 import { tieToParent } from '../support/kafka/index.ts'
-import type { Plan } from './application.ts'
+import type { Plan } from './applications/index.ts'
 import type { Violation } from './checker.ts'
 import type { Event } from './history.ts'
 import type { Brief, Order } from './member.ts'
+
+const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url))
+
+/** Members run the built package, from one plain script: hundreds start in a run, and compiling would cost each a second. */
+export async function buildMember(folder: string): Promise<void> {
+  const resolveId = (id: string) => {
+    const entry = /\/src\/((?:kafkajs\/)?index)\.ts$/.exec(id)?.[1]
+    return entry ? { id: pathOf(`../../dist/${entry}.js`), external: 'absolute' as const } : null
+  }
+  const plugins = [{ name: 'built', resolveId }]
+  await build({ input: pathOf('member.ts'), platform: 'node', plugins, output: { file: join(folder, 'member.mjs') } })
+}
 
 /** A consumer process, seen from outside. */
 export class MemberProcess {
@@ -18,14 +31,14 @@ export class MemberProcess {
   #killedAt: number | undefined
   #stderr = ''
 
-  constructor(name: string, seed: number, plan: Plan, folder: string) {
+  constructor(name: string, seed: number, plan: Plan, folder: string, threads: boolean) {
     this.name = name
     this.#file = join(folder, name)
     const brief: Brief = { member: name, seed, file: this.#file, plan }
-    const script = fileURLToPath(new URL('member.ts', import.meta.url))
     this.#child = tieToParent(
-      fork(script, [JSON.stringify(brief)], {
-        execArgv: ['--import', 'tsx'],
+      fork(join(folder, 'member.mjs'), [JSON.stringify(brief)], {
+        execArgv: [],
+        env: { ...process.env, ...(threads && { ODRADEK_FORCE_THREADS: '1' }) },
         stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       }),
     )

@@ -1,8 +1,10 @@
 import { Duplex } from 'node:stream'
 import type { SocketFactory } from '../../src/index.ts'
-import type { TestCluster } from '../../src/testing/index.ts'
-import type { Random } from '../chaos/random.ts'
-import type { Host, World } from './world.ts'
+import type { Stage } from './stage.ts'
+import type { Host } from './world.ts'
+
+const SLOW_BYTES_PER_MS = 12
+const SLOW_PIECE_BYTES = 4096
 
 interface Link {
   /** Nothing crosses it any more, not even a hang-up. */
@@ -16,12 +18,15 @@ export class Network {
   readonly socketFactory: SocketFactory
   #cutOff = false
 
-  constructor(world: World, host: Host, cluster: TestCluster, random: Random, maxLatencyMs: number) {
+  constructor({ world, cluster, random, scenario }: Stage, host: Host) {
+    const slow = scenario.theme === 'slow link'
     this.socketFactory = (address) => {
-      const latencyMs = random.int(1, maxLatencyMs)
+      const latencyMs = random.int(1, scenario.maxLatencyMs)
       let far: Duplex | undefined
-      const send = (to: Host, work: () => unknown) => {
-        if (!link.silent) world.post(to, work, latencyMs)
+      let busyUntil = 0
+      const send = (to: Host, work: () => unknown, bytes = 0) => {
+        if (to === host && slow) busyUntil = Math.max(busyUntil, world.now) + Math.ceil(bytes / SLOW_BYTES_PER_MS)
+        if (!link.silent) world.post(to, work, latencyMs + (to === host ? Math.max(0, busyUntil - world.now) : 0))
       }
       const link: Link = { silent: this.#cutOff, hangUp: () => send(world.outside, () => far?.destroy()) }
       const near = new Duplex({
@@ -42,9 +47,10 @@ export class Network {
         far = cluster.socketFactory(address)
         far.on('data', (chunk: Buffer) => {
           // Frames arrive in pieces.
-          const cut = random.chance(0.1) ? random.int(1, chunk.length - 1) : chunk.length
-          for (const piece of [chunk.subarray(0, cut), chunk.subarray(cut)]) {
-            if (piece.length > 0) send(host, () => near.destroyed || near.push(piece))
+          const size = slow ? SLOW_PIECE_BYTES : random.chance(0.1) ? random.int(1, chunk.length) : chunk.length
+          for (let at = 0, end = size; at < chunk.length; at = end, end = slow ? end + size : chunk.length) {
+            const piece = chunk.subarray(at, end)
+            send(host, () => near.destroyed || near.push(piece), piece.length)
           }
         })
         far.on('error', (error) => send(host, () => near.destroy(error)))

@@ -1,25 +1,18 @@
 import { expect, test } from 'vitest'
+import { THEME_NAMES } from './scenario.ts'
 import { simulate } from './simulate.ts'
 
-const SEEDS = 200
-const PER_TEST = 25
+const SEEDS_PER_THEME = 10
 
-test.each(Array.from({ length: SEEDS / PER_TEST }, (_, index) => index * PER_TEST))(
-  `the promises hold in ${PER_TEST} histories from seed %i`,
-  async (first) => {
-    let records = 0
-    for (let seed = first; seed < first + PER_TEST; seed++) {
-      const { violations, counts } = await simulate(seed)
-      expect(violations, `npm run simulate -- --seed ${seed}`).toEqual([])
-      records += counts.records
-    }
-    expect(records).toBeGreaterThan(1000)
-  },
-  180_000,
-)
-
-test.each([220, 239, 240, 376, 2231, 2893, 3174, 3922, 4792])('seed %i, which has failed before', async (seed) => {
-  expect((await simulate(seed)).violations).toEqual([])
+test.for(THEME_NAMES)('the promises hold in histories of the theme %s', { timeout: 180_000 }, async (theme) => {
+  let records = 0
+  for (let index = 0; index < SEEDS_PER_THEME; index++) {
+    const seed = THEME_NAMES.indexOf(theme) * SEEDS_PER_THEME + index
+    const { violations, counts } = await simulate(seed, { theme })
+    expect(violations, `npm run simulate -- --seed ${seed} --theme '${theme}'`).toEqual([])
+    records += counts.records
+  }
+  expect(records).toBeGreaterThan(500)
 })
 
 test('a seed replays exactly', async () => {

@@ -1,5 +1,5 @@
 import type { TestCluster } from '../../src/testing/index.ts'
-import type { Stage } from './member.ts'
+import type { Stage } from './stage.ts'
 
 /** Leaves out what is empty or zero, and bytes. */
 function brief(body: unknown): string {

@@ -1,66 +1,131 @@
 // Virtual time, seeded chance, and processes that can be frozen or killed, all inside this one.
 import crypto from 'node:crypto'
+import { type Channel, channel as channelNamed } from 'node:diagnostics_channel'
 import { syncBuiltinESMExports } from 'node:module'
-import FakeTimers from '@sinonjs/fake-timers'
+import zlib from 'node:zlib'
 import type { Random } from '../chaos/random.ts'
+import { Clock, type Due } from './clock.ts'
 
+/** What `Date.now()` gives at the start. */
+export const EPOCH = Date.UTC(2025, 0)
 /** Far above what any history needs, so more can only be a loop that never waits. */
 const MAX_STEPS = 1_000_000
+/** Node settles all promises between two immediates, so a run of them saves turns of the event loop. */
+const STEPS_PER_TURN = 128
 const realImmediate = setImmediate
-const TIMERS = [
-  ['setTimeout', 'clearTimeout'],
-  ['setInterval', 'clearInterval'],
-  ['setImmediate', 'clearImmediate'],
-] as const
+/** Once a channel has been collected, Node 20 may forget later subscribers to its name. */
+const channels = new Set<Channel>()
 
 /** A process. Every timer belongs to the one whose code set it. */
 export class Host {
   state: 'running' | 'frozen' | 'dead' = 'running'
-  /** With their callbacks, whose text says what has leaked. */
-  readonly timers = new Map<unknown, () => void>()
+  readonly timers = new Set<Timer>()
   /** What fell due while it was frozen. */
   readonly overdue: (() => void)[] = []
+}
+
+class Timer {
+  /** Its text says what has leaked. */
+  readonly callback: () => void
+  readonly #world: World
+  readonly #host: Host
+  readonly #ms: number
+  readonly #repeats: boolean
+  #due: Due | undefined
+
+  constructor(world: World, callback: () => void, ms: number, repeats: boolean) {
+    this.callback = callback
+    this.#world = world
+    this.#host = world.current
+    this.#ms = ms
+    this.#repeats = repeats
+    this.refresh()
+  }
+
+  refresh(): this {
+    this.clear()
+    const due: Due = this.#world.post(this.#host, () => this.#due === due && this.#fire(), this.#ms)
+    this.#due = due
+    this.#host.timers.add(this)
+    return this
+  }
+
+  clear(): void {
+    if (this.#due) this.#due.run = undefined
+    this.#due = undefined
+    this.#host.timers.delete(this)
+  }
+
+  ref(): this {
+    return this
+  }
+
+  unref(): this {
+    return this
+  }
+
+  #fire(): void {
+    if (this.#repeats) this.refresh()
+    else this.clear()
+    this.callback()
+  }
 }
 
 export class World {
   /** Runs the brokers and the script. */
   readonly outside = new Host()
+  /** Unhandled rejections, and exceptions that a timer threw. */
   readonly rejections: unknown[] = []
-  readonly #clock: FakeTimers.Clock
-  readonly #restore: () => void
   /** One timer fires at a time, and all the promises that it settles run before the next. */
-  #current = this.outside
+  current = this.outside
+  readonly #clock = new Clock()
+  readonly #undo: (() => void)[] = []
 
   constructor(random: Random) {
-    const originals = { randomBytes: crypto.randomBytes, randomUUID: crypto.randomUUID }
-    const originalRandom = Math.random
-    const onRejection = (reason: unknown) => this.rejections.push(reason)
+    const timer =
+      (repeats: boolean) =>
+      (callback: (...args: unknown[]) => void, ms = 1, ...args: unknown[]) => {
+        const run = args.length > 0 ? () => callback(...args) : callback
+        return new Timer(this, run, Math.max(1, Math.trunc(ms) || 1), repeats)
+      }
+    const clear = (given: unknown) => given instanceof Timer && given.clear()
+    this.#replace(globalThis, {
+      setTimeout: timer(false),
+      setInterval: timer(true),
+      setImmediate: (callback: (...args: unknown[]) => void, ...args: unknown[]) => {
+        return new Timer(this, args.length > 0 ? () => callback(...args) : callback, 0, false)
+      },
+      ...{ clearTimeout: clear, clearInterval: clear, clearImmediate: clear },
+    })
+    this.#replace(Date, { now: () => EPOCH + this.now })
+    this.#replace(performance, { now: () => this.now })
+    this.#replace(Math, { random: random.next })
     // Member ids decide how partitions are dealt.
     const randomBytes = (size: number) => Buffer.from(Array.from({ length: size }, () => random.int(0, 255)))
-    Object.assign(crypto, { randomBytes, randomUUID: () => randomBytes(16).toString('hex') })
-    syncBuiltinESMExports()
-    Math.random = random.next
-    process.on('unhandledRejection', onRejection)
-    this.#clock = FakeTimers.install({ now: Date.UTC(2025, 0), toFake: [...TIMERS.flat(), 'Date', 'performance'] })
-    const fakes = Object.fromEntries(TIMERS.flat().map((name) => [name, globalThis[name]]))
-    for (const [set, clear] of TIMERS) this.#attribute(set, clear)
-    this.#restore = () => {
-      Object.assign(globalThis, fakes)
-      this.#clock.uninstall()
-      process.off('unhandledRejection', onRejection)
-      Math.random = originalRandom
-      Object.assign(crypto, originals)
-      syncBuiltinESMExports()
+    this.#replace(crypto, { randomBytes, randomUUID: () => randomBytes(16).toString('hex') })
+    // Node's thread pool would answer in real time.
+    const gunzip = (bytes: Buffer, options: zlib.ZlibOptions, done: (error: null, result: Buffer) => void) => {
+      this.post(this.current, () => done(null, zlib.gunzipSync(bytes, options)), random.int(0, 3))
     }
+    this.#replace(zlib, { gunzip })
+    syncBuiltinESMExports()
+    const onRejection = (reason: unknown) => this.rejections.push(reason)
+    process.on('unhandledRejection', onRejection)
+    this.#undo.push(syncBuiltinESMExports, () => process.off('unhandledRejection', onRejection))
   }
 
   get now(): number {
-    return this.#clock.now - Date.UTC(2025, 0)
+    return this.#clock.now
   }
 
   /** Runs `work` as `host`. Unlike a timer of its own, this cannot count as a leak. */
-  post(host: Host, work: () => void, ms = 0): void {
-    this.#clock.setTimeout(() => this.#enter(host, work), ms)
+  post(host: Host, work: () => void, ms = 0): Due {
+    return this.#clock.after(ms, () => {
+      if (host.state === 'frozen') host.overdue.push(work)
+      if (host.state !== 'running') return
+      this.current = host
+      work()
+    })
   }
 
   sleep(ms: number, host = this.outside): Promise<void> {
@@ -69,8 +134,17 @@ export class World {
 
   /** False if time ran out first. */
   async until(holds: () => boolean, limitMs: number): Promise<boolean> {
-    for (const deadline = this.now + limitMs; !holds(); await this.sleep(100)) if (this.now > deadline) return false
+    for (const deadline = this.now + limitMs; !holds(); await this.sleep(200)) if (this.now > deadline) return false
     return true
+  }
+
+  /** Hears what `host` alone publishes on a diagnostics channel. */
+  listen(host: Host, channel: string, listener: (message: unknown) => void): void {
+    const own = (message: unknown) => this.current === host && listener(message)
+    const held = channelNamed(channel)
+    channels.add(held)
+    held.subscribe(own)
+    this.#undo.push(() => held.unsubscribe(own))
   }
 
   thaw(host: Host): void {
@@ -80,11 +154,11 @@ export class World {
       const work = host.overdue.shift()
       if (host.state === 'dead') return
       if (!work) return void (host.state = 'running')
-      this.#current = host
+      this.current = host
+      this.#clock.after(0, catchUp)
       work()
-      this.#clock.setImmediate(catchUp)
     }
-    this.#clock.setImmediate(catchUp)
+    this.#clock.after(0, catchUp)
   }
 
   /** Fires timers until `script` settles, and then gives the real ones back. */
@@ -92,45 +166,28 @@ export class World {
     let settled = false
     const result = script().finally(() => (settled = true))
     result.catch(() => {})
-    try {
-      for (let step = 0; ; step++) {
-        await new Promise((resolve) => realImmediate(resolve))
-        if (settled) return await result
-        if (step > MAX_STEPS) throw new Error(`Something spins: ${MAX_STEPS} timers have fired by ${this.now} ms`)
-        this.#clock.next()
+    const step = () => {
+      try {
+        if (!settled) this.#clock.next()
+      } catch (error) {
+        this.rejections.push(error)
       }
+    }
+    try {
+      for (let steps = 0; !settled; steps += STEPS_PER_TURN) {
+        if (steps > MAX_STEPS) throw new Error(`Something spins: ${MAX_STEPS} timers have fired by ${this.now} ms`)
+        for (let index = 0; index < STEPS_PER_TURN; index++) realImmediate(step)
+        await new Promise((resolve) => realImmediate(resolve))
+      }
+      return await result
     } finally {
-      this.#restore()
+      for (const undo of this.#undo) undo()
     }
   }
 
-  #enter(host: Host, work: () => void): void {
-    if (host.state === 'frozen') host.overdue.push(work)
-    if (host.state !== 'running') return
-    this.#current = host
-    work()
-  }
-
-  #attribute(set: (typeof TIMERS)[number][0], clear: (typeof TIMERS)[number][1]): void {
-    const setFake = globalThis[set] as (work: () => void, ms?: number) => object
-    const clearFake = globalThis[clear] as (timer: unknown) => void
-    const owners = new WeakMap<object, Host>()
-    Object.assign(globalThis, {
-      [set]: (callback: () => void, ms?: number) => {
-        const host = this.#current
-        const fire = () => {
-          if (set === 'setInterval' ? host.timers.has(timer) : host.timers.delete(timer)) callback()
-        }
-        const timer = setFake(() => this.#enter(host, fire), set === 'setImmediate' ? undefined : Math.max(1, ms ?? 1))
-        host.timers.set(timer, callback)
-        owners.set(timer, host)
-        return timer
-      },
-      [clear]: (timer: object | undefined) => {
-        if (!timer) return
-        owners.get(timer)?.timers.delete(timer)
-        clearFake(timer)
-      },
-    })
+  #replace(target: object, fakes: object): void {
+    const originals = Object.fromEntries(Object.keys(fakes).map((name) => [name, Reflect.get(target, name)]))
+    Object.assign(target, fakes)
+    this.#undo.push(() => Object.assign(target, originals))
   }
 }
