@@ -15,6 +15,7 @@ const usage = `Usage: npm run bench -- [flags]
   --all-peers      Also the peers that the sweep found under half as fast as the best
   --near-peers     Only the peers that it found within a fifth of the best
   --runs N         Runs per client (default 5)
+  --seconds N      Stop a read that has not ended by then (default 3)
   --sweep          First find each peer's best settings, and store them in bench/tuning.json
   --seed N         Repeat a draw of the fresh rows
   --node20 PATH    The Node 20 binary for the node20 row
@@ -41,7 +42,17 @@ function read() {
   const text = { type: 'string' } as const
   const flag = { type: 'boolean', default: false } as const
   const options = {
-    ...{ rows: text, clients: text, runs: text, seed: text, node20: text, json: text, markdown: text, chart: text },
+    ...{
+      rows: text,
+      clients: text,
+      runs: text,
+      seconds: text,
+      seed: text,
+      node20: text,
+      json: text,
+      markdown: text,
+      chart: text,
+    },
     ...{ 'all-peers': flag, 'near-peers': flag, sweep: flag, profile: flag, fill: flag, help: flag },
   }
   try {
@@ -64,6 +75,7 @@ export function parseFlags() {
     rows: values.rows?.split(','),
     clients: chosenClients,
     runs: wholeNumber('runs', values.runs ?? '5'),
+    seconds: wholeNumber('seconds', values.seconds ?? '3'),
     seed: values.seed === undefined ? undefined : wholeNumber('seed', values.seed),
   }
 }

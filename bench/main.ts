@@ -3,8 +3,8 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { availableParallelism, cpus } from 'node:os'
 import { chart } from './chart.ts'
 import { Clusters } from './clusters.ts'
-import { freshRows } from './fresh.ts'
 import { parseFlags, selectEntries, selectRows } from './flags.ts'
+import { freshRows } from './fresh.ts'
 import { detail, summary } from './report.ts'
 import type { Cell, Result } from './results.ts'
 import type { Entry, Row } from './row.ts'
@@ -27,13 +27,15 @@ function fail(what: string, error: unknown): string {
   return message
 }
 
+const timing = { measureMs: flags.seconds * 1000 }
+
 async function measure(row: Row, entries: readonly Entry[], runner: Runner): Promise<Result> {
   const cells = entries.map(({ label, role, target }): Cell => ({ label, role, target, samples: [] }))
   for (let run = 0; run < Math.min(flags.runs, row.maxRuns ?? flags.runs); run++) {
     for (const [index, entry] of entries.entries()) {
       const cell = cells[index] as Cell
       try {
-        if (!cell.failure) cell.samples.push(await runner.run(entry, settingsFor(row, entry)))
+        if (!cell.failure) cell.samples.push(await runner.run(entry, settingsFor(row, entry), timing))
       } catch (error) {
         cell.failure = fail(`${row.name}, ${entry.label}`, error)
       }

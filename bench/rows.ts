@@ -87,7 +87,7 @@ const costs: Row[] = [
   drain('http', 'http', 'HTTP requests beside a 1 KB backlog', medium, 1, {
     tunedAs: '1kb',
     measure: 'http',
-    metrics: ['p99', 'p50', 'rate'],
+    metrics: ['rate', 'p50', 'p99'],
     limits: {},
   }),
 ]

@@ -23,7 +23,7 @@ export class FetchConnection {
 
   /** For the next request. The main thread goes on fetching while a thread connects. */
   channel(): Channel {
-    if (this.#threads.active && this.#state === 'closed' && performance.now() >= this.#connectAt) this.#connect()
+    if (this.#threads.readSockets && this.#state === 'closed' && performance.now() >= this.#connectAt) this.#connect()
     return this.#state === 'open' ? this.#onThread : this.#inPlace
   }
 

@@ -98,7 +98,7 @@ export class Fetcher {
     this.#inflater.onThreads = threads.active ? threads.inflate : undefined
     const nodes = new Set(Array.from(this.#cursors, ({ nodeId }) => nodeId)).size
     const lanes = Math.ceil(Math.max(2, threads.count) / Math.max(1, nodes))
-    if (threads.active && lanes > this.#lanes) {
+    if (threads.readSockets && lanes > this.#lanes) {
       this.#lanes = lanes
       for (const cursor of this.#cursors) this.#attach(cursor, -1)
       this.#cursors.forEach(this.#routeSoon)

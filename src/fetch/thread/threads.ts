@@ -14,6 +14,8 @@ const DEFAULT_THREADS = 2
 const BUSY_BYTES = 16 * 1024 * 1024
 const START_MS = 500
 const IDLE_MS = 5000
+/** Records that inflate by less are taken for uncompressed. */
+const MIN_RATIO = 1.1
 const RESTART_MS = 1000
 const MAX_RESTART_MS = 600_000
 
@@ -50,9 +52,15 @@ export class FetchThreads {
     return this.#active
   }
 
+  /** Reading into the memory of earlier responses costs less than a thread saves, and only this thread can do that. */
+  get readSockets(): boolean {
+    return this.#active && !this.#budget.pool
+  }
+
   /** Call after each response. */
   fetched(hasBacklog: boolean): void {
     if (this.count === 0 || this.#threads.length > 0 || !(hasBacklog || this.#forced)) return
+    if (this.#budget.pool && this.#budget.compressionRatio < MIN_RATIO) return
     const now = performance.now()
     if (now - this.#measuredAt > START_MS) this.#measure(now)
     if (now >= this.#startAt && (this.#forced || this.#wasBusy())) this.#start(now)
