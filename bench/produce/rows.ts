@@ -8,6 +8,8 @@ export interface Row {
   /** Keys and values are strings, and not Buffers. */
   text?: boolean
   compression?: 'lz4'
+  /** The clients read a topic and write it to another. */
+  copies?: boolean
   /** Of the best peer. */
   target?: number
 }
@@ -39,12 +41,21 @@ export const rows: Row[] = [
     calls: 4,
     compression: 'lz4',
   },
+  {
+    name: 'copy',
+    title: '100 B, copying a topic exactly once',
+    valueBytes: 100,
+    perCall: 0,
+    calls: 0,
+    copies: true,
+    target: 3,
+  },
 ]
 
 export type Settings = Record<string, number | boolean>
 
 /** What a sweep tries. Peers may go without idempotence, which is faster. Odradek runs on its defaults. */
-export const candidates: Record<string, Settings[]> = {
+const writers: Record<string, Settings[]> = {
   odradek: [{}],
   platformatic: [
     { idempotent: false, maxInflights: 5 },
@@ -57,6 +68,18 @@ export const candidates: Record<string, Settings[]> = {
   kafkajs: [{}],
 }
 
-export function canRun(client: string, { compression }: Row): boolean {
-  return compression === undefined || !['kafka-ts', 'kafkajs'].includes(client)
+const copiers: Record<string, Settings[]> = {
+  odradek: [{ exactlyOnce: true }],
+  'odradek at least once': [{ exactlyOnce: false }],
+  platformatic: [5000, 20_000].flatMap((records) => [64, 256].map((partitionKb) => ({ records, partitionKb }))),
+  confluent: [100, 500].map((transactionMs) => ({ lingerMs: 5, transactionMs })),
+  kafkajs: [1024, 4096].map((partitionKb) => ({ partitionKb })),
+}
+
+export const clientNames = Object.keys(writers)
+
+/** The clients that can run a row, with their candidates. */
+export function candidatesFor({ compression, copies }: Row): [string, Settings[]][] {
+  const lacksLz4 = ['kafka-ts', 'kafkajs']
+  return Object.entries(copies ? copiers : writers).filter(([client]) => !compression || !lacksLz4.includes(client))
 }
