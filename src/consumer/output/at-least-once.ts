@@ -1,4 +1,4 @@
-import { backoffMs, type Deferred, deferred, sleep, waitAtMost } from '../../async.ts'
+import { backoffMs, type Deferred, deferred, sleep, unlessAborted, waitAtMost } from '../../async.ts'
 import { isRetriable, OdradekError, quote } from '../../errors.ts'
 import type { Position } from '../../fetch/index.ts'
 import { recordError } from '../../processing/failures.ts'
@@ -70,10 +70,10 @@ export class AtLeastOnce implements Writer {
     if (outputs === undefined) return
     if (job.batch === undefined && job.lease.isVoid(job.index)) return notWritten(outputs)
     let bytes = 0
-    const parts = partsOf(job).flatMap(({ lease, from, to }) => {
-      const { slice, partition } = lease
-      if (lease.isVoid(from)) return []
-      bytes += (slice.bytes * (to - from)) / slice.size
+    const current =
+      job.batch === undefined ? partsOf(job) : partsOf(job).filter(({ lease, from }) => !lease.isVoid(from))
+    const parts = current.map(({ lease: { slice, partition }, from, to }) => {
+      bytes += Math.ceil((slice.bytes * (to - from)) / slice.size)
       return { slice, from, to, group: this.#join(partition, slice, from) }
     })
     if (parts.length === 0) return notWritten(outputs)
@@ -85,11 +85,11 @@ export class AtLeastOnce implements Writer {
   }
 
   async flush(): Promise<void> {
-    const { lifecycle, reporter } = this.#setup.processing
+    const { cluster, lifecycle, reporter } = this.#setup.processing
     if (this.#inputs === 0) return
     // While handlers go on there may always be open inputs, so then only what is in the producer now is waited for.
     const written = lifecycle.stopping ? (this.#idle ??= deferred()).promise : (this.#core as ProducerCore).flush()
-    await waitAtMost(FLUSH_MS, written)
+    await waitAtMost(FLUSH_MS, unlessAborted(written, cluster.signal))
     if (!lifecycle.stopping || this.#inputs === 0 || lifecycle.error) return
     const message = `What ${this.#inputs} handler calls sent was not acknowledged before the consumer closed`
     if (this.#setup.commits)

@@ -18,6 +18,7 @@ import type { Partition } from '../partition/partition.ts'
 import { Attempts, type Place, placesOf } from './attempts.ts'
 import { LetterLimit } from './letter-limit.ts'
 import { notWritten, type Output } from './staging.ts'
+import { WriteAhead } from './write-ahead.ts'
 import type { Writer, WriterSetup } from './writer.ts'
 
 const COMMIT_INTERVAL_MS = 100
@@ -55,13 +56,8 @@ export class ExactlyOnce implements Writer {
   readonly #attempts: Attempts
   readonly #waiting = new Map<Partition, Waiting>()
   readonly #alarm = new Alarm(() => this.#tick())
-  readonly #completion: Completion<[Output, Input]> = {
-    written: ([output], batch, index) => output.trace?.written(undefined, batch, index),
-    failed: ([output, input], error) => {
-      output.trace?.failed(undefined, error)
-      if (!error.retriable || error.code === 'TOPIC_NOT_FOUND') this.#cannotWrite(input, error)
-    },
-  }
+  readonly #writeAhead: WriteAhead
+  readonly #completions = new WeakMap<Partition, Completion<number>>()
   /** Partitions with outputs in the open transaction. */
   #written = new Set<Partition>()
   #aborting: Promise<void> | undefined
@@ -70,13 +66,14 @@ export class ExactlyOnce implements Writer {
   #ticking = false
 
   constructor(setup: ExactlyOnceSetup) {
-    const { processing, assignment, commits, queue, transactionalId, mode, maxBytes: maxBufferedBytes } = setup
+    const { processing, assignment, commits, queue, transactionalId, mode, maxBytes } = setup
     const { cluster, lifecycle, reporter, failures } = processing
     const transactions = { transactionalId, timeoutMs: TIMEOUT_MS, exclusiveId: true }
     this.#setup = setup
+    this.#writeAhead = new WriteAhead(maxBytes)
     this.#core = new ProducerCore(
       cluster,
-      { sendTimeoutMs: Infinity, mode, maxBufferedBytes, transactions },
+      { sendTimeoutMs: Infinity, mode, maxBufferedBytes: this.#writeAhead.bytes, transactions },
       lifecycle.fail,
     )
     this.#transactions = this.#core.transactions as Transactions
@@ -115,6 +112,7 @@ export class ExactlyOnce implements Writer {
   write(job: Job, outputs: Output[] | undefined): void {
     const { lease, index, batch, context, failing } = job
     if (outputs === undefined && this.#waiting.size === 0) return
+    if (outputs !== undefined && this.#isPlain(job, outputs)) return this.#appendPlain(job, outputs)
     const isVoid = batch ? batch.parts.map((part) => part.lease.isVoid(part.from)) : [lease.isVoid(index)]
     if (isVoid.includes(true)) {
       // The rest of the batch is about to be done, and its outputs cannot be told from those of the void part.
@@ -137,11 +135,47 @@ export class ExactlyOnce implements Writer {
   /** The commit is what makes outputs count. */
   async flush(): Promise<void> {}
 
-  #append(input: Input, places: readonly { partition: Partition }[]): void {
-    for (const { partition } of places) this.#written.add(partition)
-    for (const output of input.outputs) this.#core.append(output.raw, this.#completion, [output, input])
+  /** One record, done in order at its first attempt, with nothing waiting and no tracer: nearly every call. */
+  #isPlain({ lease, index, batch, context }: Job, outputs: readonly Output[]): boolean {
+    if (batch !== undefined || context.attempt > 1 || this.#waiting.size > 0 || lease.isVoid(index)) return false
+    return index === lease.doneCount && lease.partition.offsets.isFirst(lease) && outputs.every(isUntraced)
+  }
+
+  /** The offset is the token, so no object lives on until the brokers answer. Collecting those took a third of the time. */
+  #appendPlain({ lease: { partition, slice }, index }: Job, outputs: readonly Output[]): void {
+    const completion = this.#completions.get(partition) ?? this.#addCompletion(partition)
+    const offset = slice.offsetNumberAt(index)
+    this.#written.add(partition)
+    for (const { raw } of outputs) this.#core.append(raw, completion, offset)
+    if (this.#core.isFull) this.#waitForRoom()
+  }
+
+  #addCompletion(partition: Partition): Completion<number> {
+    const completion: Completion<number> = {
+      written() {},
+      failed: (from, error) => this.#failed([{ partition, from, last: from }], 1, error),
+    }
+    this.#completions.set(partition, completion)
+    return completion
+  }
+
+  #append({ outputs, places, attempt }: Input, sources: readonly { partition: Partition }[]): void {
+    for (const { partition } of sources) this.#written.add(partition)
+    const completion: Completion<Output['trace']> = {
+      written: (trace, batch, index) => trace?.written(undefined, batch, index),
+      failed: (trace, error) => {
+        trace?.failed(undefined, error)
+        this.#failed(places, attempt, error)
+      },
+    }
+    for (const { raw, trace } of outputs) this.#core.append(raw, completion, trace)
+    if (this.#core.isFull) this.#waitForRoom()
+  }
+
+  #waitForRoom(): void {
     const { queue } = this.#setup
-    if (this.#core.isFull && queue.open) queue.closeUntil(this.#core.room())
+    this.#writeAhead.reached()
+    if (queue.open) queue.closeUntil(this.#core.room())
   }
 
   #hold(partition: Partition, offset: number, input: Input): void {
@@ -207,7 +241,8 @@ export class ExactlyOnce implements Writer {
     this.#hold(partition, Number(source.offset), { outputs, places: undefined, attempt: 0 })
   }
 
-  #cannotWrite({ places, attempt }: Input, error: OdradekError): void {
+  #failed(places: Input['places'], attempt: number, error: OdradekError): void {
+    if (error.retriable && error.code !== 'TOPIC_NOT_FOUND') return
     const { lifecycle, cluster } = this.#setup.processing
     if (cluster.signal.aborted) return
     if (places) return this.#attempts.note(places, attempt, error)
@@ -248,6 +283,7 @@ export class ExactlyOnce implements Writer {
     if (due.size === 0) return
     this.#written = new Set()
     this.#committing = due
+    const startedAt = performance.now()
     try {
       const offsets = Array.from(due, ([partition, commit]) =>
         commits.offsetOf({ partition, position: commit.position }),
@@ -262,6 +298,9 @@ export class ExactlyOnce implements Writer {
       if (isFatal) processing.lifecycle.fail(error)
       if (this.#committing === due) this.#abort(error)
       notCommitted(error)
+    } finally {
+      this.#writeAhead.committed(performance.now() - startedAt)
+      this.#core.setMaxBufferedBytes(this.#writeAhead.bytes)
     }
   }
 
@@ -319,6 +358,10 @@ export class ExactlyOnce implements Writer {
     await sleep(COMMIT_INTERVAL_MS, processing.cluster.signal)
     for (const [partition, version] of rewound) if (partition.version === version) partition.rewindToCommit()
   }
+}
+
+function isUntraced({ trace }: Output): boolean {
+  return trace === undefined
 }
 
 function bytesOf({ outputs }: Input): number {

@@ -5,6 +5,7 @@ import { RECORDS_AT } from '../../protocol/records/layout.ts'
 import * as encoder from '../../protocol/records/record-encoder.ts'
 import { Batch, type Flush, RECORD_OVERHEAD } from './batch.ts'
 import { BufferPool } from './buffer-pool.ts'
+import { copyOf } from './copy.ts'
 import { MAX_RECORD_BYTES, noMetadata, outcomeUnknown, recordTooLarge, sendTimedOut, stillWaiting } from './problems.ts'
 import type { PartitionQueue, Topic } from './topic.ts'
 import { Topics } from './topics.ts'
@@ -36,20 +37,6 @@ export interface AccumulatorListener {
   failed(error: OdradekError, transaction: number): void
 }
 
-/** A record that no longer refers to memory that its sender can change. */
-export function copyOf(record: RawRecord): RawRecord & { timestamp: number } {
-  const copy = (bytes: encoder.Bytes): encoder.Bytes =>
-    bytes == null || typeof bytes === 'string' ? bytes : Buffer.from(bytes)
-  return {
-    topic: record.topic,
-    partition: record.partition,
-    key: copy(record.key),
-    value: copy(record.value),
-    headers: record.headers?.map(({ key, value }) => ({ key, value: copy(value) })),
-    timestamp: record.timestamp ?? Date.now(),
-  }
-}
-
 /** Holds every record from its `append` until its completion is called: in a batch, or waiting for metadata. */
 export class Accumulator {
   readonly topics: Topics
@@ -67,6 +54,7 @@ export class Accumulator {
   #flush: Flush = { transaction: 0, unsettled: 0 }
   #flushed: Promise<void> = Promise.resolve()
   #bufferedBytes = 0
+  #maxBytes: number
   #room: Deferred<void> | undefined
   #refusal: OdradekError | undefined
   #usedAt = 0
@@ -75,6 +63,7 @@ export class Accumulator {
     this.#cluster = cluster
     this.#settings = settings
     this.#listener = listener
+    this.#maxBytes = settings.maxBufferedBytes
     this.#sweepMs = Math.min(SWEEP_MS, settings.sendTimeoutMs / 10)
     this.topics = new Topics(cluster.metadata, settings.maxRequestBytes, {
       changed: () => this.#metadataChanged(),
@@ -88,6 +77,10 @@ export class Accumulator {
 
   get bufferedBytes(): number {
     return this.#bufferedBytes
+  }
+
+  get isFull(): boolean {
+    return this.#bufferedBytes >= this.#maxBytes
   }
 
   /** The number of the transaction that appended records join. */
@@ -109,9 +102,14 @@ export class Accumulator {
     }
   }
 
-  /** Resolves when less than `maxBufferedBytes` is held. */
+  setMaxBytes(bytes: number): void {
+    this.#maxBytes = bytes
+    this.#free(0)
+  }
+
+  /** Resolves when it is not full. */
   room(): Promise<void> {
-    if (this.#bufferedBytes < this.#settings.maxBufferedBytes) return Promise.resolve()
+    if (!this.isFull) return Promise.resolve()
     return (this.#room ??= deferred()).promise
   }
 
@@ -349,7 +347,7 @@ export class Accumulator {
 
   #free(bytes: number): void {
     this.#bufferedBytes -= bytes
-    if (this.#bufferedBytes >= this.#settings.maxBufferedBytes) return
+    if (this.isFull) return
     this.#room?.resolve()
     this.#room = undefined
   }

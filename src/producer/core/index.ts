@@ -1,4 +1,4 @@
-export { copyOf } from './accumulator.ts'
+export { copyOf } from './copy.ts'
 export { partitionForKey } from './murmur2.ts'
 export { commitUnknown } from './problems.ts'
 export { CORE_DEFAULTS, ProducerCore } from './producer-core.ts'

@@ -60,7 +60,7 @@ export class ProducerCore {
 
   /** Records are still taken, but the caller should wait for `room`. */
   get isFull(): boolean {
-    return this.#accumulator.bufferedBytes >= this.#settings.maxBufferedBytes
+    return this.#accumulator.isFull
   }
 
   /** Copies the record. Modes are compared by reference. A caller with many records can read the clock once, as `now`. */
@@ -69,7 +69,7 @@ export class ProducerCore {
     completion: Completion<Token>,
     token: Token,
     mode: WriteMode = this.#settings.mode,
-    now: number = Date.now(),
+    now: number = record.timestamp ?? Date.now(),
   ): void {
     this.#accumulator.append(record, completion, token, mode, now)
   }
@@ -77,6 +77,10 @@ export class ProducerCore {
   /** By index. It keeps trying while no broker answers. */
   partitions(topic: string): Promise<readonly PartitionInfo[]> {
     return this.#accumulator.topics.describe(topic)
+  }
+
+  setMaxBufferedBytes(bytes: number): void {
+    this.#accumulator.setMaxBytes(bytes)
   }
 
   /** Resolves when it is not full. */

@@ -210,8 +210,8 @@ export class TransactionMachine {
       if (mayHaveWorked && request.type === 'end' && request.commit) this.#commitInDoubt = true
       if (mayHaveWorked && request.type !== 'init') this.#epochSpoiled = true
       if (outcome.retriable) {
-        // The last transaction's markers take a few milliseconds.
-        this.#retryAt = now + backoffMs(this.#failures++, outcome.kafkaCode === 'CONCURRENT_TRANSACTIONS' ? 2 : 20)
+        // The last transaction's markers take a few milliseconds. A group's coordinator calls that "loading".
+        this.#retryAt = now + backoffMs(this.#failures++, isAmong(NOT_YET, outcome) ? 2 : 20)
         return
       }
     }

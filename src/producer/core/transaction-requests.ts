@@ -26,6 +26,8 @@ const TOPIC_NAMES_UNTIL = 5
 const EXPECTED_EPOCH_SINCE = 3
 const GENERATION_SINCE = 3
 
+/** Each transaction meets a few, while the last one is being completed. */
+const ROUTINE_REFUSALS = 8
 const MOVED = ['NOT_COORDINATOR', 'COORDINATOR_NOT_AVAILABLE', 'REQUEST_TIMED_OUT']
 
 type Of<Type> = Extract<Request, { type: Type }>
@@ -36,6 +38,8 @@ export class TransactionRequests {
   readonly #settings: TransactionSettings
   readonly #coordinator: Coordinator
   readonly #name: string
+  /** In a row. */
+  #refusals = 0
   #group: { groupId: string; coordinator: Coordinator } | undefined
 
   constructor(cluster: Cluster, settings: TransactionSettings) {
@@ -47,6 +51,8 @@ export class TransactionRequests {
 
   /** One attempt. It never rejects. */
   async send(request: Request, protocol: 1 | 2): Promise<Success | OdradekError> {
+    const refusals = this.#refusals
+    this.#refusals = 0
     const coordinator =
       request.type === 'commitOffsets' ? this.#coordinatorOf(request.group.groupId) : this.#coordinator
     try {
@@ -60,7 +66,8 @@ export class TransactionRequests {
       const error = asOdradekError(thrown)
       const { retriable, kafkaCode } = error
       if (kafkaCode && MOVED.includes(kafkaCode)) coordinator.invalidate()
-      if (retriable && kafkaCode && kafkaCode !== 'CONCURRENT_TRANSACTIONS') coordinator.noteRefusal(error)
+      if (retriable && kafkaCode) this.#refusals = refusals + 1
+      if (this.#refusals > ROUTINE_REFUSALS) coordinator.noteRefusal(error)
       return this.#withAdvice(error)
     }
   }
