@@ -9,6 +9,8 @@ import { partitionKey, type TopicPartition } from '../partitions.ts'
 export const WINDOW_RECORDS = 30
 export const MAX_FAILED = 5
 const GIVE_UP_EVERY_MS = 30_000
+/** With no new record to try for this long, nothing can show whether the held ones are bad. */
+const STALLED_MS = 2000
 /** Of each kind, for each backoff. */
 const PROBES = 2
 const MIN_PROBE_BACKOFF_MS = 100
@@ -27,6 +29,7 @@ interface Failure {
   /** How many records had been counted when this one was. */
   readonly place: number
   readonly round: number
+  givenUp?: true
 }
 
 export interface OutageListener {
@@ -48,6 +51,10 @@ export class Outage {
   #error: OdradekError | undefined
   #beganAt = 0
   #gaveUpAt = 0
+  /** When a record last failed for the first time. */
+  #newFailureAt = 0
+  /** It has cost fewer than `MAX_FAILED` records, and has not yet used one to end a stall. */
+  #hasSpare = false
   /** It has kept a record from being given up. */
   #holding = false
   #debt = 0
@@ -93,15 +100,22 @@ export class Outage {
     this.#count(record, error, false)
   }
 
-  /** For a failure after which the record would be given up. False means that it must be held, and tried again. */
-  mayGiveUp(record: RecordAt, error: OdradekError): boolean {
+  /**
+   * For a failure after which the record would be given up. False means that it must be held, and tried again.
+   * If it `blocks` its partition, one such record may go early: a few bad ones, met at once, can block all partitions.
+   */
+  mayGiveUp(record: RecordAt, error: OdradekError, blocks = false): boolean {
     this.#count(record, error, true)
     if (this.active) {
       const now = performance.now()
       this.#holding = true
-      if (now - this.#gaveUpAt < GIVE_UP_EVERY_MS) return false
+      const stalled = blocks && this.#hasSpare && now - this.#newFailureAt >= STALLED_MS
+      if (!stalled && now - this.#gaveUpAt < GIVE_UP_EVERY_MS) return false
       this.#gaveUpAt = now
+      this.#hasSpare = false
     }
+    const failure = this.#failing.get(keyOf(record))
+    if (failure) failure.givenUp = true
     this.#failing.delete(keyOf(record))
     return true
   }
@@ -136,6 +150,7 @@ export class Outage {
       const failure = { place: ++this.#counted, round: this.#round }
       this.#failing.set(key, failure)
       this.#recent.push(failure)
+      this.#newFailureAt = performance.now()
       this.#debt = Math.min(MAX_DEBT, this.#debt + MAX_FAILED)
       if (this.#failing.size > MAX_REMEMBERED) this.#failing.delete(this.#failing.keys().next().value as string)
     }
@@ -173,6 +188,7 @@ export class Outage {
     this.#error = error
     this.#beganAt = this.#gaveUpAt = performance.now()
     this.#holding = false
+    this.#hasSpare = this.#recent.filter(({ givenUp }) => givenUp).length < MAX_FAILED
     this.#debt = WINDOW_RECORDS
     this.#backoffs = 0
     this.#grantProbes(this.#beganAt)

@@ -53,6 +53,8 @@ export interface FailedCall {
   readonly error: OdradekError
   readonly attempt: number
   readonly history: FailureHistory
+  /** No later record of its partition can be tried before it. */
+  readonly blocks: boolean
   readonly stopping: AbortSignal
   /** Whether a seek or the loss of its partition has made it someone else's. */
   voided(): boolean
@@ -108,7 +110,7 @@ export class Retries {
       return this.#written(call, this.#failures.retryLater(retryTopic, error, call.original()))
     }
     // `onFailure` is not asked again for each probe.
-    if (history.held) return outage?.mayGiveUp(at, error) ? this.giveUp(call) : this.#retry(call)
+    if (history.held) return outage?.mayGiveUp(at, error, call.blocks) ? this.giveUp(call) : this.#retry(call)
     return this.giveUp(call, outage)
   }
 
@@ -126,7 +128,7 @@ export class Retries {
     if (outcome instanceof OdradekError) return outcome
     if (outcome !== 'deadLetter') outage?.excused(at)
     else if (call.voided()) return 'left'
-    else if (outage?.mayGiveUp(at, error) === false) {
+    else if (outage?.mayGiveUp(at, error, call.blocks) === false) {
       call.history.held = true
       return this.#retry(call)
     }

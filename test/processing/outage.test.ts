@@ -54,6 +54,19 @@ test('after a recovery, held records that fail again make a new outage', () => {
   expect(givenUp(outage, range(51, 100))).toEqual([])
 })
 
+test.each([
+  [0, [5]],
+  [5, []],
+])('with every partition blocked, and %i records given up, %j may go early', (earlier, expected) => {
+  const outage = create()
+  givenUp(outage, range(0, earlier))
+  for (const n of range(5, 11)) outage.failed(at(n), error)
+  const blocking = () => range(5, 11).filter((n) => outage.mayGiveUp(at(n), error, true))
+  expect(blocking()).toEqual([])
+  vi.advanceTimersByTime(2000)
+  expect([givenUp(outage, [5]), blocking()]).toEqual([[], expected])
+})
+
 test('calls slow to a few a second', () => {
   const outage = create()
   givenUp(outage, range(0, 6))

@@ -92,6 +92,16 @@ test('a failing batch is halved, and the rest go as one batch again', async () =
   expect(await lost()).toEqual([5])
 })
 
+test('bad records that block all partitions at once are passed in seconds', async () => {
+  const { start, lost } = await withLetters({ partitions: 6, records: 100 })
+  const consumer = start()
+  const outages: number[] = []
+  consumer.on('outageEnded', ({ durationMs }) => outages.push(durationMs))
+  await consumer.run({ eachRecord: ({ offset }) => offset === 0n && fail() })
+  expect(await lost()).toEqual(Array(6).fill(0))
+  expect(Math.max(...outages)).toBeLessThan(30_000)
+})
+
 test('eachPoll covers all partitions, and goes on with the others when a seek voids one', async () => {
   const { member, committed } = await setUp({ partitions: 3, records: 2 })
   const consumer = member({ until: 'end' })

@@ -82,6 +82,7 @@ export class BadRecords {
       error,
       attempt,
       history,
+      blocks: true,
       stopping: context.stopping,
       voided: () => partition.version !== version || context.signal.aborted,
       original: () => slice.original(0),

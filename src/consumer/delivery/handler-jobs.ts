@@ -138,6 +138,7 @@ export class HandlerJobs implements JobSource<Job> {
       error: recordError('HANDLER_FAILED', at, `${problem}: ${describe(cause)}`, cause),
       attempt,
       history,
+      blocks: !this.#scheduler.accepts(lease.partition),
       stopping: lease.partition.context.stopping,
       voided: () => lease.isVoid(index) || lease.partition.context.signal.aborted,
       original: () => lease.slice.original(index),
