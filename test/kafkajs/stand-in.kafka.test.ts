@@ -82,6 +82,16 @@ describeKafka('the stand-in for kafkajs', (kafka) => {
     ).toEqual([])
   })
 
+  test('loads under stock Jest, and can be mocked', async () => {
+    const body = `const { Kafka } = require('kafkajs')
+      test('real', () => expect(new Kafka({ brokers: ['localhost:9092'] }).producer().isIdempotent()).toBe(false))
+      test('mocked', () => expect(jest.createMockFromModule('kafkajs').Kafka.prototype.admin.mock.calls).toEqual([]))`
+    writeFileSync(join(project, 'stock.cjs'), body)
+    const config = JSON.stringify({ testMatch: ['<rootDir>/stock.cjs'], transform: {}, watchman: false })
+    const report = await run(project, `node node_modules/jest/bin/jest.js --json --config '${config}'`)
+    expect(JSON.parse(report)).toMatchObject({ success: true, numPassedTests: 2 })
+  })
+
   test('lets kafkajs programs and a NestJS application compile unchanged', () => {
     expect([compilerErrors, existsSync(join(project, 'out/clients.js'))]).toEqual(['', true])
   })
