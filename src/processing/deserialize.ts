@@ -2,7 +2,7 @@ import { isThenable } from '../async.ts'
 import { OdradekError } from '../errors.ts'
 import type { ConsumerRecord, Slicer } from '../protocol/records/index.ts'
 import { describe, original } from './dead-letter.ts'
-import { type Deserializer, slicers } from './deserializers.ts'
+import { slicers } from './deserializers.ts'
 import { recordMessage } from './failures.ts'
 import type { AnyRecord, CommonOptions, RetryTopic, TopicDeserializers } from './types.ts'
 

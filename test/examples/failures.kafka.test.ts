@@ -36,7 +36,7 @@ async function startPostgres() {
     const args = [...data, '-k', host, '-h', '', '-F']
     const server = watch(tieToParent(spawn(join(bin, 'postgres'), args, { uid, cwd: host })))
     const stop = () => (server.child.kill('SIGINT'), server.exited)
-    onTestFinished(async () => void (await stop()))
+    onTestFinished(() => stop().then(() => {}))
     await waitFor(() => server.stderr.includes('ready to accept connections'))
     return stop
   }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { header, json, type RunOptions } from 'odradek'
 import { describe, expect, test } from 'vitest'
-import { coded, collect, deferred, fail, offsetsOf, P0, range, setUp, waitFor } from '../consumer/support.ts'
+import { coded, collect, deferred, fail, offsetsOf, P0, setUp, waitFor } from '../consumer/support.ts'
 
 const retry = { backoffMs: 1 }
 

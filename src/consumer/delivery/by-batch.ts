@@ -12,7 +12,8 @@ export class ByBatch implements Scheduler<BatchJob> {
 
   constructor(queue: ReadyQueue, fill: FillPlan, acrossPartitions: boolean) {
     this.#queue = queue
-    this.#fill = fill
+    // A sink that takes all partitions at once wants few calls, so it gets all that is at hand.
+    this.#fill = acrossPartitions ? { ...fill, wantRecords: fill.maxRecords } : fill
     this.#acrossPartitions = acrossPartitions
   }
 
