@@ -66,6 +66,24 @@ describe.each(Object.keys(WAYS))('under %s', (way) => {
     expect(consumer.warnings).toMatchObject([coded('DEAD_LETTERED')])
   })
 
+  test('a handler that overwrites its bytes gets them afresh, and so does its letter', async () => {
+    const { cluster, start, letters, committed } = await withLetters({})
+    cluster.produce('orders', ['a', 'b', '!', 'c'])
+    const seen = new Set<string>()
+    const handlers = WAYS[way]((records) => {
+      const values = records.map(({ value }) => String(value))
+      for (const { value } of records) value.fill('x')
+      if (values.includes('!')) fail()
+      for (const value of values) seen.add(value)
+    })
+    await start({ deserializers: undefined }).run({ retry, ...handlers })
+    expect([[...seen].sort(), (await letters()).map(({ value }) => value), committed()]).toEqual([
+      ['a', 'b', 'c'],
+      ['!'],
+      [4],
+    ])
+  })
+
   test('each attempt gets the record as it is in the log', async () => {
     const { cluster, member } = await setUp()
     cluster.produce('orders', ['{"cents":5}'])
@@ -150,6 +168,13 @@ test.each([
   const consumer = start(options)
   await consumer.run({ ordering: 'none', concurrency: 16, eachRecord: () => fail() })
   expect([(await lost()).length, consumer.stats()]).toMatchObject([letters, { outages: 0, retries: 0 }])
+})
+
+test('a deserializer that overwrites its bytes leaves its letter whole', async () => {
+  const { start, letters } = await withLetters({ records: 3 })
+  const value = (bytes: Buffer) => [String(bytes), bytes.fill('x')][0] !== '1' || fail()
+  expect(offsetsOf(await collect(start({ deserializers: { value } })))).toEqual([0, 2])
+  expect(await letters()).toMatchObject([{ value: '1' }])
 })
 
 test('a `when` that throws stops the consumer before its record', async () => {

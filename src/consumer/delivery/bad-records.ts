@@ -46,6 +46,10 @@ export class BadRecords {
 
   async reached(partition: Partition, slice: Slice): Promise<void> {
     if (!slice.failure || this.#since.has(slice)) return
+    if (!slice.hasOriginals(0, 1)) {
+      partition.buffer.handOutCopies()
+      return partition.refetch()
+    }
     const { outage, plan } = this.#retries
     const failed = this.#failed.get(slice.failure) ?? { error: slice.failure, attempt: 1, succeeded: 0 }
     const history = new FailureHistory()

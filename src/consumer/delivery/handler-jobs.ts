@@ -23,6 +23,7 @@ export interface RunPlan {
   retry: RetryPlan
   /** False if a record that fails always stops the consumer. */
   mayGiveUp: boolean
+  seeks?: { seek(target: RecordAt): void }
   outputs: Outputs
 }
 
@@ -104,6 +105,7 @@ export class HandlerJobs implements JobSource<Job> {
     if (!this.#allWanted(job)) return this.#again(job, failing, worker)
     const call = this.#failedCall(job, failing, cause, worker)
     if (!this.#plan.mayGiveUp) return this.#stop(call.error)
+    if (this.#refetchOverwritten(job)) return this.#again(job, failing, worker)
     const several = batch !== undefined && batch.size > 1
     if (!several) this.#countSuccesses(failing)
     const after = several
@@ -124,6 +126,20 @@ export class HandlerJobs implements JobSource<Job> {
       failing.history = new FailureHistory()
     }
     return this.#again(job, failing, worker, after === undefined && this.#retries.outage?.active ? 0 : undefined)
+  }
+
+  /** A retry or a letter needs the record's bytes. If the application has written to them, they are fetched again. */
+  #refetchOverwritten(job: Job): boolean {
+    const overwritten = partsOf(job).filter(({ lease, from, to }) => !lease.slice.hasOriginals(from, to))
+    for (const { lease, from } of overwritten) {
+      const { topic, partition, buffer, done } = lease.partition
+      const failed = lease.slice.offsetAt(from)
+      // Where records run side by side, a seek to one leaves the unfinished ones before it in hand.
+      const offset = this.highestStarted(lease.partition) === undefined ? (done ?? failed) : failed
+      buffer.handOutCopies()
+      this.#plan.seeks?.seek({ topic, partition, offset })
+    }
+    return overwritten.length > 0
   }
 
   #failedCall(job: Job, { history }: Failing, cause: unknown, worker: Worker): FailedCall {

@@ -12,7 +12,10 @@ import { HandlerJobs, type RunPlan } from './handler-jobs.ts'
 import type { ReadyQueue } from './ready-queue.ts'
 import { checkRunOptions } from './run-options.ts'
 
-export async function run(parts: OutputParts, options: RunOptions<unknown, unknown>): Promise<void> {
+export async function run(
+  parts: OutputParts & Pick<RunPlan, 'seeks'>,
+  options: RunOptions<unknown, unknown>,
+): Promise<void> {
   checkRunOptions(options)
   const { processing, fetcher, queue, assignment } = parts
   const { eachRecord, eachBatch, eachPoll, concurrency = 1, ordering = 'partition' } = options
@@ -33,6 +36,7 @@ export async function run(parts: OutputParts, options: RunOptions<unknown, unkno
     retry,
     outputs: createOutputs(parts, options, retry.attempts),
     mayGiveUp: true,
+    seeks: parts.seeks,
   }
   startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
   if (ordering === 'key') assignment.keepRaw()

@@ -4,7 +4,7 @@ import type { Converted, InPlace, RecordDeserializer } from '../../processing/de
 import type { FailurePolicy } from '../../processing/failures.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import type { ConsumerRecord } from '../../protocol/records/index.ts'
-import { originalsOf, Slice } from './slice.ts'
+import { copyOf, originalsOf, Slice } from './slice.ts'
 
 /** Few enough records that they die young, and enough that a slice's own cost vanishes. */
 export const SLICE_RECORDS = 500
@@ -32,6 +32,7 @@ export class RecordBuffer {
   readonly #inPlace: InPlace | undefined
   readonly #isRetryTopic: boolean
   #keepsRaw = false
+  #copies = false
   #slices: Slice[] = []
   #records = 0
   #bytes = 0
@@ -135,6 +136,11 @@ export class RecordBuffer {
     if (this.head) this.rewind()
   }
 
+  /** For an application that writes to its records' bytes: from now on it gets copies, so that the originals last. */
+  handOutCopies(): void {
+    this.#copies = true
+  }
+
   /** Frees everything that is buffered, to be fetched again. */
   rewind(): void {
     const position = this.head?.start ?? this.#cursor.position
@@ -160,7 +166,7 @@ export class RecordBuffer {
     const start = cursor.position as Position
     const records: AnyRecord[] = []
     const plain = this.#inPlace !== undefined && !this.#inPlace.key && !this.#inPlace.value
-    let bytes = this.#keepsRaw || plain ? undefined : this.#readInPlace(records)
+    let bytes = this.#keepsRaw || this.#copies || plain ? undefined : this.#readInPlace(records)
     const converted = bytes !== undefined || plain
     try {
       bytes ??= cursor.read(records, ...this.#limits())
@@ -169,6 +175,7 @@ export class RecordBuffer {
       return cursor.failHere(error)
     }
     const raw = records as ConsumerRecord[]
+    if (this.#copies) for (const [index, record] of raw.entries()) raw[index] = copyOf(record)
     bytes = records.length === 0 ? 0 : bytes + records.length * RECORD_OVERHEAD_BYTES
     budget.addDecoded(bytes)
     const original = records.length === 0 ? undefined : originalsOf(cursor.original())

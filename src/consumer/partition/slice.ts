@@ -1,4 +1,4 @@
-import type { OdradekError } from '../../errors.ts'
+import { OdradekError } from '../../errors.ts'
 import type { Position } from '../../fetch/index.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import type { ConsumerRecord } from '../../protocol/records/index.ts'
@@ -103,6 +103,17 @@ export class Slice {
     return (this.#decoded.original as Original)(this.#from + index)
   }
 
+  /** False if the application has written to the bytes that `original` needs for these records. */
+  hasOriginals(from: number, to: number): boolean {
+    try {
+      for (let index = from; index < to; index++) this.original(index)
+      return true
+    } catch (error) {
+      if (error instanceof OdradekError) return false
+      throw error
+    }
+  }
+
   /** The same stretch of the log, with its records deserialized. */
   with(records: readonly AnyRecord[]): Slice {
     const { raw, original, offsets, ends } = this.#decoded
@@ -189,7 +200,7 @@ export function originalsOf(decode: () => ConsumerRecord[]): Original {
   return (index) => copyOf((records ??= decode().map(copyOf))[index] as ConsumerRecord)
 }
 
-function copyOf(record: ConsumerRecord): ConsumerRecord {
+export function copyOf(record: ConsumerRecord): ConsumerRecord {
   const copy = (bytes: Buffer | null): Buffer | null => bytes && Buffer.from(bytes)
   const headers = record.headers.map(({ key, value }) => ({ key, value: copy(value) }))
   return { ...record, key: copy(record.key), value: copy(record.value), headers }
