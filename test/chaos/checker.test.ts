@@ -235,6 +235,11 @@ cases('starving', {}, { calm: true }, [
 cases('health and budget', {}, {}, [
   ['idle for long with nothing to do', [...finish, ...samples(40)], []],
   ['idle for long with work', [...samples(40), ...finish], ['health']],
+  [
+    'idle for long while it passes aborted records',
+    [...samples(20), ...samples(20, { positions: { [partition]: 1 } }), ...finish],
+    [],
+  ],
   ['not ready for long with work', [...samples(40, { reason: 'cannot fetch', ready: false }), ...finish], []],
   ['the budget and a few batches', [...samples(1, { bufferedBytes: 1200 }), ...finish], []],
   ['more than that', [...samples(1, { bufferedBytes: 1201 }), ...finish], ['budget']],

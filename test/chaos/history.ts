@@ -59,8 +59,15 @@ type MemberHappening =
       byRecord: boolean
     }
   | { type: 'gap'; partition: string; from: number; to: number; reason: string }
-  /** What `health()`, `stats()` and `paused()` give, about once a second. */
-  | { type: 'sample'; reason: string; ready: boolean; bufferedBytes: number; paused: string[] }
+  /** What `health()`, `stats()`, `paused()` and `position()` give, about once a second. */
+  | {
+      type: 'sample'
+      reason: string
+      ready: boolean
+      bufferedBytes: number
+      paused: string[]
+      positions?: Record<string, number>
+    }
   | { type: 'excuse'; excuse: Excuse }
   /** An OffsetCommit got no answer, so it may still take effect after a later one. */
   | { type: 'commit in doubt' }

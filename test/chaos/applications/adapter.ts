@@ -112,7 +112,7 @@ export class AdapterApplication implements Application {
     const paused = this.#consumer
       .paused()
       .flatMap(({ topic, partitions }) => partitions.map((partition) => nameOf({ topic, partition })))
-    if (this.#source) sample(this.#source, paused, this.#around)
+    if (this.#source) sample(this.#source, { paused }, this.#around)
   }
 
   pause(partitions = this.assignment()): () => void {

@@ -79,7 +79,11 @@ export class ConsumerApplication implements Application {
   }
 
   sample(): void {
-    sample(this.#consumer, this.#consumer.paused().map(nameOf), this.#around)
+    const consumer = this.#consumer
+    const positions = Object.fromEntries(
+      consumer.assignment().map((each) => [nameOf(each), Number(consumer.position(each) ?? -1)]),
+    )
+    sample(consumer, { paused: consumer.paused().map(nameOf), positions }, this.#around)
   }
 
   pause(partitions?: TopicPartition[]): () => void {

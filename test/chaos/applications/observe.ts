@@ -27,9 +27,9 @@ export function observe(
 
 export function sample(
   consumer: Pick<Consumer, 'health'> & { stats(): { bufferedBytes: number } },
-  paused: string[],
+  partitions: { paused: string[]; positions?: Record<string, number> },
   { tell }: Surroundings,
 ): void {
   const { reason, ready } = consumer.health()
-  tell({ type: 'sample', reason, ready, bufferedBytes: consumer.stats().bufferedBytes, paused })
+  tell({ type: 'sample', reason, ready, bufferedBytes: consumer.stats().bufferedBytes, ...partitions })
 }

@@ -54,7 +54,7 @@ export class ShareApplication implements Application {
   }
 
   sample(): void {
-    sample(this.#consumer, [], this.#around)
+    sample(this.#consumer, { paused: [] }, this.#around)
   }
 
   async #read(): Promise<void> {

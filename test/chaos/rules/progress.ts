@@ -16,6 +16,8 @@ interface Watched {
   changing: boolean
   steadyAt: number
   calls: number
+  /** How far it has got in each partition. Passing aborted records is progress too. */
+  reached: Map<string, number>
   /** Since when each wrong state has shown in every sample. */
   since: Map<string, number>
 }
@@ -36,7 +38,14 @@ export class Progress implements Judge {
 
   see(event: Event): void {
     if (event.type === 'started') {
-      this.#members.set(event.member, { sampledAt: event.at, changing: true, steadyAt: 0, calls: 0, since: new Map() })
+      this.#members.set(event.member, {
+        sampledAt: event.at,
+        changing: true,
+        steadyAt: 0,
+        calls: 0,
+        reached: new Map(),
+        since: new Map(),
+      })
     }
     const watched = this.#members.get(event.member)
     if (!watched) return
@@ -51,9 +60,9 @@ export class Progress implements Judge {
         return
       case 'begin':
         watched.calls++
-        watched.since.delete(`starving ${event.partition}`)
-        watched.since.delete('health')
-        return
+        return progressed(watched, event.partition)
+      case 'stored':
+        return reach(watched, event.partition, event.offset)
       case 'done':
       case 'threw':
         watched.calls--
@@ -70,6 +79,7 @@ export class Progress implements Judge {
   #sample(sample: EventOf<'sample'>, watched: Watched): void {
     const { at, member, paused, ready, reason } = sample
     const { concurrency, patienceMs } = this.#group.traits.get(member)!
+    for (const [partition, offset] of Object.entries(sample.positions ?? {})) reach(watched, partition, offset)
     const before = at - watched.sampledAt > SAMPLE_GAP_MS ? undefined : watched.since
     watched.sampledAt = at
     watched.since = new Map()
@@ -110,4 +120,15 @@ export class Progress implements Judge {
     )
     tenure.unrecorded = true
   }
+}
+
+function progressed({ since }: Watched, partition: string): void {
+  since.delete(`starving ${partition}`)
+  since.delete('health')
+}
+
+function reach(watched: Watched, partition: string, offset: number): void {
+  if (offset <= (watched.reached.get(partition) ?? -1)) return
+  watched.reached.set(partition, offset)
+  progressed(watched, partition)
 }
