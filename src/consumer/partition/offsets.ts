@@ -267,10 +267,12 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   /** For `commit(records)` under `run`: marks these records alone. */
   markEach(offsets: readonly bigint[]): Position | undefined {
     for (const offset of this.#current(offsets)) {
-      for (const lease of this.#open.slice()) {
+      const [only, other] = this.#open.flatMap((lease) => {
         const index = lease.slice.countThrough(offset) - 1
-        if (index >= 0 && index < lease.taken && lease.slice.offsetAt(index) === offset) lease.done(index)
-      }
+        return index >= 0 && index < lease.taken && lease.slice.offsetAt(index) === offset ? { lease, index } : []
+      })
+      // After the log was cut, two records in hand can share an offset. Each is then marked when its handler ends.
+      if (only && !other) only.lease.done(only.index)
     }
     return this.done
   }
