@@ -21,8 +21,8 @@ interface Run {
   at: number
   end: number
   heldBytes: number
-  /** Undefined until the job is back. */
-  spans: Map<number, Span> | undefined
+  /** Undefined until the job is back. Spans are made on demand, since V8 would learn to allocate lasting ones as old. */
+  result: { region: Region; batches: number[]; indexes: Map<number, number> } | undefined
 }
 
 /** What one response holds for one partition, still as bytes: records are made only when they are about to be taken. */
@@ -61,9 +61,9 @@ export class Chunk {
   get next(): 'inflated' | 'with its job' | 'left out' | 'unplanned' {
     const [run] = this.#unreadRuns()
     const at = this.reader.bytesRead
-    if (this.reader.inflatedBytes > 0 || run?.spans?.has(at)) return 'inflated'
+    if (this.reader.inflatedBytes > 0 || run?.result?.indexes.has(at)) return 'inflated'
     if (!run) return 'unplanned'
-    return run.spans ? 'left out' : 'with its job'
+    return run.result ? 'left out' : 'with its job'
   }
 
   /** The next whole batches, of about `bytes`, that no run holds. */
@@ -75,19 +75,16 @@ export class Chunk {
 
   /** Takes `length` bytes as a run, and gives the function for its result. */
   reserveRun(length: number, maxBytes: number): (inflated: InflatedRun | undefined) => void {
-    const run: Run = { at: this.#plannedTo, end: this.#plannedTo + length, heldBytes: maxBytes, spans: undefined }
+    const run: Run = { at: this.#plannedTo, end: this.#plannedTo + length, heldBytes: maxBytes, result: undefined }
     this.#plannedTo = run.end
     this.#runs.push(run)
     this.reader.inflatedAhead = this.#inflatedAhead
     return (inflated) => {
-      run.spans = new Map()
-      run.heldBytes = inflated?.memory.byteLength ?? 0
-      if (!inflated) return
-      const { batches, memory } = inflated
-      const region = new Region(keepInThread(Buffer.from(memory)))
-      for (let i = 0; i < batches.length; i += 2) {
-        run.spans.set(run.at + batches[i]!, { region, start: i === 0 ? 0 : batches[i - 1]!, end: batches[i + 1]! })
-      }
+      const { batches = [], memory = new ArrayBuffer(0) } = inflated ?? {}
+      const indexes = new Map<number, number>()
+      for (let i = 0; i < batches.length; i += 2) indexes.set(run.at + batches[i]!, i)
+      run.heldBytes = memory.byteLength
+      run.result = { region: new Region(keepInThread(Buffer.from(memory))), batches, indexes }
     }
   }
 
@@ -109,7 +106,12 @@ export class Chunk {
   readonly #inflatedAhead = (at: number): Span | 'later' | undefined => {
     if (at >= this.#plannedTo) return 'later'
     const run = this.#runs.find(({ end }) => at < end)
-    return run && (run.spans ? run.spans.get(at) : 'later')
+    if (!run?.result) return run && 'later'
+    const { region, batches, indexes } = run.result
+    const index = indexes.get(at)
+    return index === undefined
+      ? undefined
+      : { region, start: index === 0 ? 0 : batches[index - 1]!, end: batches[index + 1]! }
   }
 
   #unreadRuns(): Run[] {

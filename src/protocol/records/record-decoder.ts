@@ -12,7 +12,7 @@ import {
 } from './layout.ts'
 import { BufferView, type Region } from './region.ts'
 import { BatchText } from './text.ts'
-import type { ConsumerRecord, Header, Slicer } from './types.ts'
+import type { ConsumerRecord, Header, Slicer, TimestampType } from './types.ts'
 
 export const NO_HEADERS: readonly Header[] = Object.freeze([])
 
@@ -40,6 +40,39 @@ const MIN_RECORD_BYTES = 7
 const MIN_HEADER_BYTES = 2
 
 const View = BufferView
+
+// These make plain objects, as a literal would. But if a collection happens to find most objects of a literal alive, V8
+// puts all later ones in the old generation, where they and their responses wait for full collections.
+function plain<A extends unknown[], T>(fill: (this: T, ...fields: A) => void): new (...fields: A) => T {
+  fill.prototype = Object.prototype
+  return fill as never
+}
+
+const NewHeader = plain(function (this: Header, key: string, value: Buffer | null) {
+  this.key = key
+  this.value = value
+})
+
+const NewRecord = plain(function (
+  this: ConsumerRecord<unknown, unknown>,
+  topic: string,
+  partition: number,
+  offset: bigint,
+  timestamp: number,
+  timestampType: TimestampType,
+  key: unknown,
+  value: unknown,
+  headers: readonly Header[],
+) {
+  this.topic = topic
+  this.partition = partition
+  this.offset = offset
+  this.timestamp = timestamp
+  this.timestampType = timestampType
+  this.key = key
+  this.value = value
+  this.headers = headers
+})
 
 /** Set at the start of each record and not read once a slicer has run, so a slicer may decode batches too. */
 const cursor = { at: 0 }
@@ -79,18 +112,18 @@ const skip = (length: number, recordEnd: number): number => {
 
 function readHeaders(region: Region, count: number, recordEnd: number): Header[] {
   const { bytes, memory, byteOffset } = region
-  // oxlint-disable-next-line unicorn/no-new-array -- `push` would reserve room for 17
-  const headers = new Array<Header>(count)
+  // `push` would reserve room for 17, and `new` would act as a literal does.
+  const headers = Array<Header>(count)
   for (let i = 0; i < count; i++) {
     const keyLength = varint(bytes)
     if (keyLength < 0) throw corrupt('a header has no key')
     const keyAt = skip(keyLength, recordEnd)
     const valueLength = varint(bytes)
     const valueAt = skip(valueLength, recordEnd)
-    headers[i] = {
-      key: headerKey(region, keyAt, keyLength),
-      value: valueLength < 0 ? null : new View(memory, byteOffset + valueAt, valueLength),
-    }
+    headers[i] = new NewHeader(
+      headerKey(region, keyAt, keyLength),
+      valueLength < 0 ? null : new View(memory, byteOffset + valueAt, valueLength),
+    )
   }
   return headers
 }
@@ -149,26 +182,24 @@ export function decodeRecords(
     if (cursor.at !== recordEnd) throw corrupt('the fields of a record do not add up to its length')
     if (delta < fromDelta) continue
     // V8 leaves `push` as a call here.
-    out[out.length] = {
+    out[out.length] = new NewRecord(
       topic,
       partition,
-      offset: BigInt.asIntN(64, baseOffset + BigInt(delta)),
-      timestamp: appendTime ? baseTimestamp : baseTimestamp + timestampDelta,
+      BigInt.asIntN(64, baseOffset + BigInt(delta)),
+      appendTime ? baseTimestamp : baseTimestamp + timestampDelta,
       timestampType,
-      key:
-        keyLength < 0
-          ? null
-          : key
-            ? key(bytes, keyAt, keyAt + keyLength, text)
-            : new View(memory, byteOffset + keyAt, keyLength),
-      value:
-        valueLength < 0
-          ? null
-          : value
-            ? value(bytes, valueAt, valueAt + valueLength, text)
-            : new View(memory, byteOffset + valueAt, valueLength),
+      keyLength < 0
+        ? null
+        : key
+          ? key(bytes, keyAt, keyAt + keyLength, text)
+          : new View(memory, byteOffset + keyAt, keyLength),
+      valueLength < 0
+        ? null
+        : value
+          ? value(bytes, valueAt, valueAt + valueLength, text)
+          : new View(memory, byteOffset + valueAt, valueLength),
       headers,
-    }
+    )
     if (recordEnd >= stopAt || out.length >= maxRecords) break
   }
   if (count === 0 && recordEnd !== end) throw corrupt('bytes are left over after its last record')
