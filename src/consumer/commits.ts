@@ -42,8 +42,8 @@ interface Entry {
 }
 
 /**
- * The one queue of commits, and the auto-commit timer. What to store is looked up anew for each attempt, so a retry
- * never goes back.
+ * The one queue of commits, and the auto-commit timer. Each attempt checks what is still news, so a retry never goes
+ * back.
  */
 export class Commits {
   /** The option `autoCommit`. */

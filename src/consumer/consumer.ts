@@ -80,7 +80,7 @@ function wire(owner: object, options: AnyOptions) {
   const queue = new ReadyQueue(processing, fetcher, group?.member)
   const assignment = new Assignment(processing, fetcher, queue, options)
   const pauses = new Pauses(lifecycle, assignment)
-  const seeks = new Seeks(processing, finder, assignment, queue, options)
+  const seeks = new Seeks(processing, finder, assignment, options)
   const first = new FirstSubscription(processing, finder, options.from)
   const commits = group && new Commits({ processing, group, assignment, seeks, first }, options)
   const starts = new StartPositions({ processing, finder, first, group, commits })

@@ -115,13 +115,12 @@ export async function reachBrokers({ processing: { lifecycle }, rebalance }: Mem
  * With records, it also gives the commits that cover them. Brokers check only the generation, so a member that has
  * joined again must itself refuse its earlier records.
  */
-export function groupMetadata({ assignment, group, commits, queue }: Parts, records: Committable): GroupMetadata {
+export function groupMetadata({ assignment, group, commits }: Parts, records: Committable): GroupMetadata {
   if (!group || !commits) throw needsGroup('groupMetadata()')
   const offsets = Array.from(offsetsOf(assignment, records), ([partition, given]) => {
     const refusal = commits.auto
       ? 'a later auto-commit could undo it. Set "autoCommit" to false'
-      : queue.reader?.highestStarted?.(partition) !== undefined &&
-        'earlier records may still be running. Use "exactlyOnce"'
+      : partition.furthestStarted !== undefined && 'earlier records may still be running. Use "exactlyOnce"'
     if (refusal) throw new OdradekError('INVALID_STATE', `A transaction cannot commit these records, since ${refusal}`)
     const { delivered } = partition.offsets
     const offset = given.reduce((a, b) => (a > b ? a : b)) + 1n

@@ -3,7 +3,6 @@ import type { Client } from '../../client/client.ts'
 import type { OffsetFinder, OffsetSpec, Position } from '../../fetch/index.ts'
 import { partitionKey, type TopicPartition, topicPartition } from '../../partitions.ts'
 import type { Processing } from '../../processing/processing.ts'
-import type { ReadyQueue } from '../delivery/ready-queue.ts'
 import type { Partition } from '../partition/partition.ts'
 import type { AnyOptions, ConsumerEvents, SeekTarget } from '../types.ts'
 import { type Assignment, notOwned } from './assignment.ts'
@@ -32,7 +31,6 @@ export class Seeks {
   readonly #processing: Processing<ConsumerEvents>
   readonly #finder: OffsetFinder
   readonly #assignment: Assignment
-  readonly #queue: ReadyQueue
   readonly #options: AnyOptions
   /** Seeks made before there was a partition to apply them to. */
   readonly #early = new Map<string, Target>()
@@ -43,13 +41,11 @@ export class Seeks {
     processing: Processing<ConsumerEvents>,
     finder: OffsetFinder,
     assignment: Assignment,
-    queue: ReadyQueue,
     options: AnyOptions,
   ) {
     this.#processing = processing
     this.#finder = finder
     this.#assignment = assignment
-    this.#queue = queue
     this.#options = options
     for (const { offset, ...tp } of options.partitions ?? []) {
       if (offset !== undefined) this.#early.set(partitionKey(tp), { ...tp, offset })
@@ -78,16 +74,20 @@ export class Seeks {
   }
 
   #seek(partition: Partition, target: SeekTarget): void {
+    const { done, delivered, unfinished } = partition.offsets
+    const started = partition.furthestStarted
+    // Records that are handled side by side end in any order, so some before the target may be unfinished.
+    const isAmongStarted = (offset: bigint): boolean =>
+      started !== undefined && done !== undefined && offset > done.offset && offset <= started + 1n
     if (typeof target !== 'bigint') {
       partition.losePosition()
       const found = findPosition(this.#processing, this.#finder, partition, target)
-      return this.#lookUp(partition, found, (position) => partition.seekTo(position, true))
+      return this.#lookUp(partition, found, (position) => {
+        const wouldSkip = target instanceof Date && unfinished > 0 && isAmongStarted(position.offset)
+        partition.seekTo(wouldSkip && done ? done : position, true)
+      })
     }
-    const { done, delivered } = partition.offsets
-    // Records that are handled side by side end in any order, so some before the target may be unfinished.
-    const started = this.#queue.reader?.highestStarted?.(partition)
-    if (started !== undefined && done && target > done.offset && target <= started + 1n)
-      return partition.rewindTo(target)
+    if (isAmongStarted(target)) return partition.rewindTo(target)
     // An epoch that is too late for an offset still shows whether the log was cut before it.
     const leaderEpoch = delivered && target <= delivered.offset ? delivered.leaderEpoch : -1
     partition.seekTo({ offset: target, leaderEpoch }, target <= partition.highWatermark)

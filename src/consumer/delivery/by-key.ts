@@ -15,7 +15,6 @@ interface KeyJob extends Job {
   readonly key: string | undefined
   /** Its place among the partition's jobs. */
   readonly sequence: number
-  readonly offset: number
   /** The next record with the same key. */
   next: KeyJob | undefined
 }
@@ -26,8 +25,6 @@ interface Keys {
   admitted: number
   /** The sequence of the latest record that was started. */
   highestStarted: number
-  /** The highest offset that was ever started, whatever seeks have followed. */
-  furthest: number
 }
 
 /** Works on many records of a partition at once. Records with the same key wait for each other, unless `ordered` is off. */
@@ -65,11 +62,6 @@ export class ByKey implements Scheduler<KeyJob> {
     return span < this.#windowOffsets || offsets.unfinished < MAX_HOLES
   }
 
-  highestStarted(partition: Partition): bigint | undefined {
-    const offset = this.#keys.get(partition)?.furthest
-    return offset === undefined || offset < 0 ? undefined : BigInt(offset)
-  }
-
   /** A revoke must not wait for a free handler. */
   wake(): void {
     if (this.#admitting?.partition.flowing === false) this.#endLease()
@@ -103,9 +95,9 @@ export class ByKey implements Scheduler<KeyJob> {
   }
 
   #started(job: KeyJob): KeyJob {
-    const { keys, sequence, offset } = job
+    const { keys, sequence, lease, index } = job
     if (sequence > keys.highestStarted) keys.highestStarted = sequence
-    if (offset > keys.furthest) keys.furthest = offset
+    lease.partition.noteStarted(lease.slice.offsetNumberAt(index))
     this.#queue.counts.records++
     return job
   }
@@ -145,7 +137,7 @@ export class ByKey implements Scheduler<KeyJob> {
       const lease = this.#admitting
       const { partition } = lease
       let keys = this.#keys.get(partition)
-      if (!keys) this.#keys.set(partition, (keys = { tails: new Map(), admitted: 0, highestStarted: -1, furthest: -1 }))
+      if (!keys) this.#keys.set(partition, (keys = { tails: new Map(), admitted: 0, highestStarted: -1 }))
       while (lease.next() !== undefined) {
         const index = lease.taken - 1
         const key = this.#ordered ? lease.slice.raw(index)?.key?.toString('latin1') : undefined
@@ -157,7 +149,6 @@ export class ByKey implements Scheduler<KeyJob> {
           keys,
           key,
           sequence: keys.admitted++,
-          offset: lease.slice.offsetNumberAt(index),
           next: undefined,
         }
         if (key === undefined) return job

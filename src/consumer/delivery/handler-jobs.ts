@@ -55,10 +55,6 @@ export class HandlerJobs implements JobSource<Job> {
     this.#scheduler.wake?.()
   }
 
-  highestStarted(partition: Partition): bigint | undefined {
-    return this.#scheduler.highestStarted?.(partition)
-  }
-
   take(): Job | undefined {
     return this.#scheduler.take()
   }

@@ -53,7 +53,6 @@ export interface Scheduler<J extends Job = Job> {
   accepts(partition: Partition): boolean
   /** Something has changed, whether or not a worker is free. */
   wake?(): void
-  highestStarted?(partition: Partition): bigint | undefined
   take(): J | undefined
   /** Marks the job done, and gives what the same worker should do next. */
   done(job: J): J | undefined

@@ -12,8 +12,6 @@ export interface Reader {
   readonly polls?: number
   /** Whether it could take more records of this partition now. */
   accepts(partition: Partition): boolean
-  /** The highest offset that it has handed out, if it works on records of a partition side by side. */
-  highestStarted?(partition: Partition): bigint | undefined
   /** Resolves when what its handlers have sent is written, or after a few seconds. */
   flush?(): Promise<void>
   /** There may be something to take, or a reason to stop. Always called from a microtask of its own. */

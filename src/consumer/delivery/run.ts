@@ -48,7 +48,6 @@ interface PartitionJobs<J> extends JobSource<J> {
   accepts(partition: Partition): boolean
   wake?(): void
   flush?(): Promise<void>
-  highestStarted?(partition: Partition): bigint | undefined
 }
 
 /** Makes the worker loop the consumer's reader. */
@@ -62,7 +61,6 @@ export function startWorkers<J>(
   queue.attach({
     isLoop: false,
     accepts: (partition) => jobs.accepts(partition),
-    highestStarted: (partition) => jobs.highestStarted?.(partition),
     flush: async () => jobs.flush?.(),
     busySince: () => workers.busySince(),
     wake() {

@@ -7,7 +7,7 @@ import type { Slice } from './slice.ts'
  */
 export class DoneList {
   /** In order, and apart from each other. */
-  #ranges: DoneRange[]
+  readonly #ranges: DoneRange[]
 
   constructor(ranges: readonly DoneRange[] = []) {
     this.#ranges = [...ranges]
@@ -37,15 +37,15 @@ export class DoneList {
 
   /** Forgets all but the offsets from `from` up to `to`. */
   keep(from: bigint, to?: bigint): void {
-    if (to === undefined && (this.#ranges[0]?.from ?? from) >= from) return
-    this.#ranges = this.#ranges.flatMap((range) => {
-      const kept = {
-        ...range,
-        from: range.from < from ? from : range.from,
-        to: to !== undefined && range.to > to ? to : range.to,
-      }
-      return kept.from < kept.to ? kept : []
-    })
+    const ranges = this.#ranges
+    if (to !== undefined) {
+      const index = this.#firstPast(to)
+      const [cut] = ranges.splice(index)
+      if (cut && cut.from < to) ranges.push({ ...cut, to })
+    }
+    if ((ranges[0]?.from ?? from) >= from) return
+    ranges.splice(0, this.#firstPast(from))
+    if (ranges[0] && ranges[0].from < from) ranges[0] = { ...ranges[0], from }
   }
 
   /** Whether the slice begins with listed records, and for how many records that stays so. */

@@ -53,7 +53,7 @@ export class OpenLease<Partition extends Lessor> implements Lease<Partition> {
   early: Uint8Array | undefined
   earlyCount = 0
   readonly #changes: LeaseChanges<OpenLease<Partition>>
-  #released = false
+  released = false
 
   constructor(partition: Partition, slice: Slice, changes: LeaseChanges<OpenLease<Partition>>) {
     this.partition = partition
@@ -113,8 +113,8 @@ export class OpenLease<Partition extends Lessor> implements Lease<Partition> {
   }
 
   release(keep = this.taken): void {
-    assert(!this.#released && keep >= this.doneCount && keep <= this.taken, 'a lease is released wrongly')
-    this.#released = true
+    assert(!this.released && keep >= this.doneCount && keep <= this.taken, 'a lease is released wrongly')
+    this.released = true
     const rest = keep < this.slice.size && !this.voided ? this.slice.part(keep) : undefined
     if (rest) this.shrink(this.slice.part(0, keep))
     this.partition.released(rest)

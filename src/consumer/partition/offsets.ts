@@ -244,9 +244,9 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     return slice !== undefined && slice.size > 0 && slice.record(slice.countThrough(record.offset) - 1) === record
   }
 
-  /** For `commit()` in a loop: all that was handed out is done. */
+  /** For `commit()` in a loop: all that it holds is done. What it has let go of unfinished, as after a throw, is not. */
   markDelivered(): void {
-    for (const lease of this.#open) lease.doneThrough(lease.taken)
+    for (const lease of this.#open) if (!lease.released) lease.doneThrough(lease.taken)
     this.sweep()
   }
 

@@ -47,6 +47,7 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   #phase: Phase = 'assigned'
   #flowing = false
   #holders = 0
+  #furthestStarted = -1
   #leavingSince = Infinity
   /** Its topic has been created again, and the new one is not this member's. */
   #replaced = false
@@ -106,6 +107,11 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     return this.#phase !== 'released' && !this.cursor.topicMissing && !this.#replaced
   }
 
+  /** The highest offset that a handler was given, if records are handled side by side and so end in any order. */
+  get furthestStarted(): bigint | undefined {
+    return this.#furthestStarted < 0 ? undefined : BigInt(this.#furthestStarted)
+  }
+
   /** Records are waiting to be handed out. */
   get hasRecords(): boolean {
     return this.#flowing && (this.buffer.records > 0 || this.cursor.hasChunks)
@@ -113,6 +119,10 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
 
   get highWatermark(): bigint {
     return this.cursor.highWatermark
+  }
+
+  noteStarted(offset: number): void {
+    if (offset > this.#furthestStarted) this.#furthestStarted = offset
   }
 
   setPaused(paused: boolean): void {
@@ -259,6 +269,7 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     const error = this.#setup.reportGap(gap)
     if (cursor.position?.offset !== gap.from) return
     const end = { offset: gap.to, leaderEpoch }
+    if (gap.to < gap.from) this.#furthestStarted = -1
     // Offsets of the old topic must never be committed onto the new one, not even those in hand.
     if (gap.reason === 'recreated') {
       this.offsets.forgetCommit()
@@ -273,6 +284,8 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   }
 
   #restart(position: Position | undefined, doneEarlier?: readonly DoneRange[]): void {
+    // A handler that is still running may yet seek to its own record, which lies past those that this voids.
+    if (!this.held && this.offsets.unfinished === 0) this.#furthestStarted = -1
     this.buffer.clear()
     this.offsets.restart(position, doneEarlier)
     if (this.#phase !== 'leaving') this.cursor.moveTo(position)

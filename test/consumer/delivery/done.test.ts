@@ -184,3 +184,68 @@ test.each([
   expect(offsetsOf(await collect(next))).toEqual(range(500, 1300))
   expect(next.stats().gaps).toBe(1)
 })
+
+test.each([
+  [
+    'records',
+    [5],
+    async (consumer) => {
+      for await (const { offset } of consumer) if (offset === 5n) fail()
+    },
+  ],
+  [
+    'batches',
+    [],
+    async (consumer) => {
+      for await (const _ of consumer.batches()) fail()
+    },
+  ],
+  [
+    'poll',
+    [],
+    (consumer) =>
+      consumer
+        .poll(Infinity)
+        .then(() => fail())
+        .finally(() => consumer.close()),
+  ],
+])('a last commit() in onRevoked leaves out what a loop over %s threw on', async (_, expected, read) => {
+  const { member, committed } = await setUp({ records: 100 })
+  const consumer = member({ autoCommit: false, onRevoked: () => consumer.commit() })
+  await expect(read(consumer)).rejects.toThrow('boom')
+  expect(committed()).toEqual(expected)
+})
+
+test('under key ordering, a seek to the time of a record in hand skips none before it', async () => {
+  const { cluster, member } = await setUp()
+  cluster.produce(
+    'orders',
+    range(0, 20).map((n) => ({ key: n < 9 ? 'slow' : `k${n}`, value: '', timestamp: 1000 + n })),
+  )
+  const consumer = member({ until: 'end' })
+  const sought = deferred()
+  const handled = new Set<bigint>()
+  await consumer.run({
+    ordering: 'key',
+    concurrency: 4,
+    async eachRecord({ key, offset, timestamp }) {
+      if (offset === 9n && !handled.has(offset)) sought.resolve(consumer.seek({ ...P0, offset: new Date(timestamp) }))
+      if (key === 'slow') await sought.promise
+      handled.add(offset)
+    },
+  })
+  expect(handled.size).toBe(20)
+})
+
+test('under key ordering, a seek forward works when nothing is unfinished', async () => {
+  const { member } = await setUp({ records: 100 })
+  const consumer = member()
+  const running = consumer.run({ ordering: 'key', eachRecord() {} })
+  await consumer.caughtUp()
+  consumer.seek({ ...P0, offset: 0n })
+  consumer.seek({ ...P0, offset: 90n })
+  await consumer.caughtUp()
+  consumer.stop()
+  await running
+  expect(consumer.stats().records).toBe(110)
+})
