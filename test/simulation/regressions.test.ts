@@ -1,6 +1,6 @@
 // Faults that the simulation found, each cut down to its cause, since a seed's history changes with the code.
 import { expect, test } from 'vitest'
-import { Consumer } from '../../src/index.ts'
+import { Consumer, type ConsumerRecord } from '../../src/index.ts'
 import { startCluster } from '../../src/testing/index.ts'
 
 const logger = { warn() {}, error() {} }
@@ -82,4 +82,29 @@ test('a static member whose leave was lost gets the topics that it has added mea
   await expect.poll(() => consumer.assignment()).toHaveLength(2)
   consumer.stop()
   await running
+})
+
+test('after a truncation, commit(record) does not mark the record that has taken its offset', async () => {
+  await using cluster = await startCluster()
+  cluster.createTopic('orders')
+  cluster.produce('orders', ['kept', 'cut'])
+  const { brokers } = cluster
+  await using consumer = new Consumer({ brokers, groupId: 'g', topics: 'orders', autoCommit: false, logger })
+  const inHand = new Map<string, { record: ConsumerRecord; finish: () => void }>()
+  const running = consumer.run({
+    ordering: 'none',
+    concurrency: 3,
+    eachRecord: (record) => new Promise<void>((finish) => inHand.set(String(record.value), { record, finish })),
+  })
+  await expect.poll(() => inHand.size).toBe(2)
+  cluster.truncate('orders', 0, 1)
+  cluster.produce('orders', ['new'])
+  await expect.poll(() => inHand.size).toBe(3)
+  await consumer.commit(['kept', 'cut'].map((value) => inHand.get(value)!.record))
+  const { offset, leaderEpoch } = cluster.committed('g')[0]!
+  for (const { finish } of inHand.values()) finish()
+  consumer.stop()
+  await running
+  // Under the old epoch, offset 2 would be found to be cut. Under the new one, it passes the record in hand.
+  expect(offset === 2n && leaderEpoch === 1).toBe(false)
 })
