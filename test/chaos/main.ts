@@ -4,7 +4,7 @@ import { MODES } from './applications/index.ts'
 import { type Counts, describeViolations, noCounts } from './checker.ts'
 import { readFlags } from './flags.ts'
 import { describeEvent } from './history.ts'
-import { runChaos } from './run.ts'
+import { FULL_SECONDS, runChaos } from './run.ts'
 
 const flags = readFlags({
   seed: 0,
@@ -13,7 +13,7 @@ const flags = readFlags({
   protocol: ['classic', 'consumer'],
   mode: ['mixed', ...MODES],
 })
-const { seed: only = Math.floor(Math.random() * 1e6), seeds = [only], seconds = 60, ...chosen } = flags
+const { seed: only = Math.floor(Math.random() * 1e6), seeds = [only], seconds = FULL_SECONDS, ...chosen } = flags
 console.log(`Seeds ${seeds.join(', ')}: starting three brokers for ${seconds} s of faults`)
 const results = await runChaos({ ...chosen, seeds, seconds })
 const totals = { ...noCounts(), faults: 0 }

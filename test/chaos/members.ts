@@ -1,5 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
+import { getPriority, setPriority } from 'node:os'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { build } from 'rolldown'
@@ -42,6 +43,8 @@ export class MemberProcess {
         stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       }),
     )
+    // Among dozens of members, a broker would otherwise take a minute to restart, and leave no time for other faults.
+    if (this.#child.pid) setPriority(this.#child.pid, Math.min(19, getPriority() + 8))
     this.#child.stderr?.setEncoding('utf8').on('data', (text) => (this.#stderr += text))
     this.exited = new Promise((resolve) => {
       this.#child.once('close', (_code, signal) => {

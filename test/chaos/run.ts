@@ -7,6 +7,8 @@ import { Random } from './random.ts'
 import { PARTITIONS, SESSION_MS, Seed, type SeedResult, type Setup } from './seed.ts'
 import { writeUntil } from './writer.ts'
 
+export const FULL_SECONDS = 60
+
 export interface ChaosOptions extends Partial<Setup> {
   /** The first also chooses the faults of the brokers, which all share. */
   seeds: number[]
@@ -56,13 +58,13 @@ async function runSeeds(kafka: LocalKafka, seeds: Seed[], seconds: number): Prom
   const injectFaults = async () => {
     await Promise.all(seeds.map((seed) => seed.start()))
     const endsAt = performance.now() + seconds * 1000
-    const goOn = () => performance.now() < endsAt
-    const brokers = deck.dealWhile(
-      goOn,
-      brokerFaults(kafka, seeds, deck, new Random(first + 2e6)),
-      new Random(first + 3e6),
-    )
-    await Promise.all([brokers, ...seeds.map((seed) => seed.injectWhile(goOn))])
+    const faults = brokerFaults(kafka, seeds, deck, new Random(first + 2e6))
+    // On a slow machine, a full run goes on until the brokers have had each of their faults.
+    const isShort = () => seconds >= FULL_SECONDS && Object.keys(faults).some((name) => !deck.counts[name])
+    let brokersBusy = true
+    const goOn = () => performance.now() < endsAt || isShort()
+    const brokers = deck.dealWhile(goOn, faults, new Random(first + 3e6)).finally(() => (brokersBusy = false))
+    await Promise.all([brokers, ...seeds.map((seed) => seed.injectWhile(() => brokersBusy))])
   }
   const injected = injectFaults()
   const inputs = seeds.map(({ topics }) => topics.input)
