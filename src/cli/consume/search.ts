@@ -15,7 +15,10 @@ const SAMPLE_BYTES = 256 * 1024
 /** Node finds a text of up to this length by its first byte, with `memchr`. */
 const PROBE_BYTES = 7
 
-export function searchFor(pattern: string, { literal = false, ignoreCase = false }): Search {
+export function searchFor(
+  pattern: string,
+  { literal = false, ignoreCase = false }: { literal?: boolean; ignoreCase?: boolean },
+): Search {
   const isPlain = literal || pattern.search(SPECIAL) < 0
   if (isPlain && !ignoreCase) return plainSearch(pattern)
   const expression = compile(isPlain ? pattern.replace(SPECIAL, '\\$&') : pattern, ignoreCase ? 'mi' : 'm')

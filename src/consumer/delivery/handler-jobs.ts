@@ -128,10 +128,10 @@ export class HandlerJobs implements JobSource<Job> {
   #refetchOverwritten(job: Job): boolean {
     const overwritten = partsOf(job).filter(({ lease, from, to }) => !lease.slice.hasOriginals(from, to))
     for (const { lease, from } of overwritten) {
-      const { topic, partition, buffer, done } = lease.partition
+      const { topic, partition, buffer, done, furthestStarted } = lease.partition
       const failed = lease.slice.offsetAt(from)
       // Where records run side by side, a seek to one leaves the unfinished ones before it in hand.
-      const offset = this.highestStarted(lease.partition) === undefined ? (done ?? failed) : failed
+      const offset = furthestStarted === undefined ? (done ?? failed) : failed
       buffer.handOutCopies()
       this.#plan.seeks?.seek({ topic, partition, offset })
     }
