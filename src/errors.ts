@@ -55,6 +55,7 @@ export type ErrorCode =
   | 'GROUP_NOT_EMPTY'
   | 'INTERNAL'
 
+/** Where an error happened, and why. */
 export interface ErrorDetails {
   cause?: unknown
   /** `host:port` */
@@ -72,13 +73,21 @@ export interface ErrorDetails {
 
 /** Every error and warning that Odradek raises. Test `code`, not the message. */
 export class OdradekError extends Error {
+  /** What went wrong. Codes stay the same from release to release. */
   readonly code: ErrorCode
+  /** Whether the same call may succeed later. */
   readonly retriable: boolean
+  /** As `host:port`. */
   declare readonly broker?: string
+  /** The topic that it concerns, if there is one. */
   declare readonly topic?: string
+  /** The partition that it concerns, if there is one. */
   declare readonly partition?: number
+  /** The record or position that it concerns, if there is one. */
   declare readonly offset?: bigint
+  /** Of a batch that cannot be read: where the next one seems to start. */
   declare readonly nextOffset?: bigint
+  /** Kafka's own name for the error, such as `NOT_COORDINATOR`. */
   declare readonly kafkaCode?: string
 
   constructor(code: ErrorCode, message: string, { cause, retriable = false, ...where }: ErrorDetails = {}) {
@@ -88,10 +97,12 @@ export class OdradekError extends Error {
     Object.assign(this, Object.fromEntries(Object.entries(where).filter(([, value]) => value !== undefined)))
   }
 
+  /** Always `'OdradekError'`. */
   override get name(): string {
     return 'OdradekError'
   }
 
+  /** For `JSON.stringify`, with the offset as a string. */
   toJSON(): Record<string, unknown> {
     const { name, code, message, retriable, broker, topic, partition, kafkaCode, cause } = this
     const reason = cause instanceof OdradekError || cause === undefined ? cause : messageOf(cause)

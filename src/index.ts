@@ -46,6 +46,7 @@ export type { Deserialized, RecordOf, TopicRecord } from './processing/record-ty
 export type { Delivery } from './processing/tracing.ts'
 export type {
   AnyRecord,
+  CommonOptions,
   FailureOutcome,
   HandlerContext,
   Health,

@@ -1,3 +1,4 @@
+/** One partition of one topic. */
 export interface TopicPartition {
   topic: string
   partition: number

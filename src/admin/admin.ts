@@ -29,6 +29,7 @@ import type {
 
 /** The options for connecting, and `logger` and `signal`. */
 export type AdminOptions = ClientOptions
+/** The events of `Admin`, by name. */
 export type AdminEvents = ClientEvents
 
 /**

@@ -6,7 +6,9 @@ import { Admin } from './admin.ts'
 import * as checks from './checks.ts'
 import type { GroupPartitionLag, IsolationOptions } from './types.ts'
 
+/** What `groupLag` takes. */
 export interface GroupLagOptions extends ClientOptions, IsolationOptions {
+  /** The group to look at. It is not joined. */
   groupId: string
   /** Counted even if the group has never read them, as when it is scaled up from no members. */
   topics?: string | readonly string[]

@@ -8,11 +8,13 @@ export interface CallOptions {
   timeoutMs?: number
 }
 
+/** For calls that look at the end of a partition. */
 export interface IsolationOptions {
   /** Under `'read_committed'`, the default, a partition ends where its oldest open transaction begins. */
   isolation?: 'read_committed' | 'read_uncommitted'
 }
 
+/** The cluster's id and its brokers. */
 export interface ClusterDescription {
   clusterId: string | null
   /** The broker that takes administrative requests. Under KRaft it is any broker, which passes them on. */
@@ -21,6 +23,7 @@ export interface ClusterDescription {
   brokers: BrokerInfo[]
 }
 
+/** A topic with its partitions. */
 export interface TopicDescription {
   topic: string
   /** Null before Kafka 2.8. */
@@ -39,6 +42,7 @@ export interface PartitionDescription {
   offlineReplicas: number[]
 }
 
+/** The layout and settings of a new topic. */
 export interface CreateTopicOptions extends CallOptions {
   /** The default is the broker's `num.partitions`. */
   partitions?: number
@@ -52,6 +56,7 @@ export interface CreateTopicOptions extends CallOptions {
   validateOnly?: boolean
 }
 
+/** How partitions are added to a topic. */
 export interface GrowTopicOptions extends CallOptions {
   /** The brokers of each new partition. */
   replicas?: readonly (readonly number[])[]
@@ -59,6 +64,7 @@ export interface GrowTopicOptions extends CallOptions {
   validateOnly?: boolean
 }
 
+/** One setting of a topic or broker. */
 export interface ConfigEntry {
   name: string
   /** Null if it is not set, or is a secret. */
@@ -80,6 +86,7 @@ export const CONFIG_SOURCES = [
   'STATIC_BROKER_CONFIG',
   'DEFAULT_CONFIG',
 ] as const
+/** Where a setting gets its value from. */
 export type ConfigSource = (typeof CONFIG_SOURCES)[number]
 
 /** A place in a partition. */
@@ -87,6 +94,7 @@ export interface LogOffset extends TopicPartition {
   offset: bigint
 }
 
+/** A group, as the cluster lists it. */
 export interface GroupListing {
   groupId: string
   /** `classic`, `consumer` (KIP-848), `share` or `streams`. */
@@ -97,6 +105,7 @@ export interface GroupListing {
   state: string | null
 }
 
+/** A group with its members. */
 export interface GroupDescription extends GroupListing {
   state: string
   /** Empty while a classic group rebalances, as are its members' topics and assignments. */
@@ -104,6 +113,7 @@ export interface GroupDescription extends GroupListing {
   members: GroupMember[]
 }
 
+/** One member of a group, of any client. */
 export interface GroupMember {
   memberId: string
   instanceId: string | null
@@ -125,6 +135,7 @@ export interface GroupCommit extends TopicPartition {
   metadata?: string | null
 }
 
+/** A group's lag in one partition, and the member that owns the partition. */
 export interface GroupPartitionLag extends PartitionLag {
   owner: { memberId: string; instanceId: string | null; clientId: string; clientHost: string } | null
 }

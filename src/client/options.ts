@@ -12,8 +12,9 @@ import {
 } from './checks.ts'
 import type { Logger } from './reporter.ts'
 
-/** What every client takes. docs/api.md has the defaults. */
+/** What every client takes. */
 export interface ClientOptions extends ClusterOptions {
+  /** Gets warnings and errors, and notices if it has `info`. The default is the console. */
   logger?: Logger
   /** Aborting it stops the client. */
   signal?: AbortSignal

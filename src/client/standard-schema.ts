@@ -1,5 +1,6 @@
 import { invalidOption } from '../errors.ts'
 
+/** What a Standard Schema gives: the value, or what is wrong with it. */
 export type Validation<T> =
   | { readonly value: T; readonly issues?: undefined }
   | {

@@ -13,6 +13,7 @@ const WARNING_INTERVAL_MS = 30_000
 export interface ClusterOptions extends TransportOptions {
   /** A function is asked again whenever no known broker answers. */
   brokers: Brokers
+  /** How soon new partitions and newly matching topics are noticed. The default is 15,000. */
   metadataMaxAgeMs?: number
 }
 

@@ -7,6 +7,7 @@ import type { Channel } from './channel.ts'
 import type { Pool } from './pool.ts'
 import { looksReplaced, mergeTopic, type PartitionInfo, readTopic, type TopicInfo } from './topics.ts'
 
+/** A broker, at the address that it advertises. */
 export interface BrokerInfo {
   nodeId: number
   host: string

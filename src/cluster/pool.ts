@@ -9,6 +9,7 @@ const HEDGE_MS = 1000
 /** A broker answers each socket in order, so requests that may wait long get sockets of their own. */
 export type Lane = 'admin' | 'produce' | 'fetch' | `fetch-${number}`
 export type CoordinatorLane = 'group' | 'join' | 'transaction'
+/** Bootstrap addresses, such as `'a:9092, b'`, or a function that gives them. */
 export type Brokers =
   string | readonly string[] | (() => string | readonly string[] | Promise<string | readonly string[]>)
 

@@ -19,18 +19,25 @@ export type SocketFactory = (address: { host: string; port: number; tls: TlsOpti
 export type MaxVersions = Readonly<Record<string, number | undefined>>
 
 export interface TransportOptions {
+  /** The name that brokers log and apply quotas to. The default is `'odradek'`. */
   clientId?: string
+  /** `true`, Node's TLS options, or a function that gives them for each connection. */
   tls?: TlsOption
+  /** How to log in. */
   sasl?: SaslOptions
+  /** The longest wait for the first contact. Later outages are retried without end. The default is 10,000. */
   connectTimeoutMs?: number
+  /** The longest wait for one response. The default is 30,000. */
   requestTimeoutMs?: number
   /** A larger response is refused with `RESPONSE_TOO_LARGE`. The default is 256 MiB. */
   maxResponseBytes?: number
+  /** Makes the connections, for a tunnel or proxy. */
   socketFactory?: SocketFactory
   /** For brokers that offer versions which they get wrong. */
   maxVersions?: MaxVersions
 }
 
+/** One request that was answered or has failed. */
 export interface RequestInfo {
   broker: string
   /** -1 for a bootstrap address. */

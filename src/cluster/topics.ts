@@ -1,5 +1,6 @@
 import { isRetriableCode, KafkaCode, type Metadata, type ResponseOf, ZERO_UUID } from '../protocol/index.ts'
 
+/** A partition's leader and replicas, by their brokers' ids. */
 export interface PartitionInfo {
   partition: number
   /** -1 if there is none. */

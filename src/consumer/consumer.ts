@@ -206,6 +206,7 @@ export class Consumer<K = Buffer, V = Buffer, T extends TopicDeserializers = {}>
     this.#parts.pauses.set(true, partitions)
   }
 
+  /** Undoes `pause`, for these partitions or for all. */
   resume(partitions?: readonly TopicPartition[]): void {
     if (partitions !== undefined) somePartitions(partitions, 'partitions')
     this.#parts.pauses.set(false, partitions)
@@ -222,6 +223,7 @@ export class Consumer<K = Buffer, V = Buffer, T extends TopicDeserializers = {}>
     return this.assignment().filter((tp) => this.#parts.pauses.has(tp))
   }
 
+  /** The partitions that this consumer owns now. */
   assignment(): TopicPartition[] {
     return sortedPartitions(this.#parts.assignment.partitions)
   }
@@ -242,10 +244,12 @@ export class Consumer<K = Buffer, V = Buffer, T extends TopicDeserializers = {}>
     return lag(this.#parts)
   }
 
+  /** For liveness and readiness probes. It makes no request. */
   health(): Health {
     return this.#parts.monitor.health()
   }
 
+  /** Counts since the start, and the last known lag. It makes no request. */
   stats(): Stats {
     return this.#parts.stats()
   }

@@ -26,10 +26,13 @@ import { endSpan, startSpan } from './spans.ts'
 
 /** Both default to the providers that are registered globally. */
 export interface InstrumentOptions {
+  /** The default is the global one. */
   tracerProvider?: TracerProvider
+  /** The default is the global one. */
   meterProvider?: MeterProvider
 }
 
+/** What `instrument` gives. */
 export interface Instrumentation {
   /** The context of what a loop or `poll` has in hand. Only `run` can make its span the active one by itself. */
   context(): Context

@@ -4,6 +4,7 @@ import { invalidOption } from '../errors.ts'
 import { type Header, type Slicer, utf8Slicer } from '../protocol/records/index.ts'
 import { type BigIntegers, jsonReader } from './json.ts'
 
+/** What a deserializer is told of the record. */
 export interface DeserializerContext {
   topic: string
   headers: readonly Header[]
@@ -33,6 +34,7 @@ export function string(): Deserializer<string> {
   return sliced(utf8Slicer)
 }
 
+/** What `json` takes. */
 export interface JsonOptions {
   /** What an integer outside the safe range becomes: a `bigint` by default. */
   bigIntegers?: BigIntegers

@@ -5,12 +5,16 @@ import type { TopicPartition } from '../partitions.ts'
 import type { Codecs, ConsumerRecord } from '../protocol/records/index.ts'
 import type { Deserializer } from './deserializers.ts'
 
+/** Names and patterns of topics. */
 export type Topics = string | RegExp | readonly (string | RegExp)[]
+/** What becomes of a record that is given up. */
 export type FailureOutcome = 'skip' | 'deadLetter' | 'stop'
 
-/** What `Consumer` and `ShareConsumer` both take. docs/api.md has the defaults. */
+/** What `Consumer` and `ShareConsumer` both take. */
 export interface CommonOptions<K = unknown, V = unknown> extends ClientOptions {
+  /** Names and patterns. A pattern also picks up topics that are created later. */
   topics?: Topics
+  /** With a rack, a broker may send the consumer to a follower nearby. */
   rack?: string
   deserializers?: { key?: Deserializer<K>; value?: Deserializer<V> }
   // Naming K or V here would make TypeScript settle them as Buffer before it has looked at `json(schema)`.
@@ -19,17 +23,25 @@ export interface CommonOptions<K = unknown, V = unknown> extends ClientOptions {
     error: OdradekError,
     record: ConsumerRecord<unknown, unknown>,
   ) => FailureOutcome | Promise<FailureOutcome>
+  /** Records that are given up are written here, and the consumer goes on. The topic must exist. */
   deadLetterTopic?: string
   /** A limit for this member. */
   maxRecordsPerSecond?: number
+  /** The memory budget for data that is fetched and not yet done. The default is 32 MiB. */
   maxBufferedBytes?: number
+  /** The largest batch, after decompression. The default is 256 MiB. */
   maxInflatedBytes?: number
+  /** Verifies each batch's checksum. It is on by default. */
   checkCrc?: boolean
+  /** Your own decompressors. Only zstd needs one, below Node 22.15. */
   codecs?: Codecs
+  /** How long your code may hold records before it counts as stuck. The default is 300,000. */
   maxProcessingMs?: number
+  /** How long `close()` waits for running handlers, and then for the brokers. The default is 10,000. */
   closeTimeoutMs?: number
 }
 
+/** The second argument of a handler. */
 export interface HandlerContext {
   /** Aborts when the partition is lost, and at the deadline of `close()`. */
   readonly signal: AbortSignal
@@ -39,6 +51,7 @@ export interface HandlerContext {
   readonly attempt: number
 }
 
+/** How a failed call is repeated. By default there are three attempts, with waits from 100 ms that double up to 5 s. */
 export interface Retry {
   /** Calls in all, the first included. It may be `Infinity`. */
   attempts?: number
@@ -54,14 +67,17 @@ export type TopicDeserializers = Record<
   { key?: Deserializer<unknown>; value?: Deserializer<unknown> } | 'original'
 >
 
+/** A topic in which failed records wait for their next try. */
 export interface RetryTopic {
   topic: string
   /** From a record's failure until it is tried again. */
   delayMs: number
 }
 
+/** Whose calls are failing. */
 export type OutageSource = 'handler' | 'deserializer'
 
+/** What `health()` gives. `reason` is for people. */
 export interface Health {
   /** False when a restart is the cure: it has closed, or a handler is stuck. */
   live: boolean

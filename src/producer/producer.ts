@@ -117,6 +117,7 @@ export class Producer<K = Payload, V = Payload> {
     return structuredClone(partitions) as PartitionInfo[]
   }
 
+  /** How much is waiting to be acknowledged. */
   stats(): ProducerStats {
     return { bufferedBytes: this.#core.bufferedBytes }
   }

@@ -3,6 +3,7 @@ import { isUint8Array } from 'node:util/types'
 import { type StandardSchema, validatorOf } from '../client/standard-schema.ts'
 import { invalidOption } from '../errors.ts'
 
+/** What a serializer is told of the record. */
 export interface SerializerContext {
   topic: string
 }

@@ -8,11 +8,13 @@ import type { Serializer } from './serializers.ts'
 /** What can be sent without a serializer. Text is written as UTF-8. */
 export type Payload = string | Uint8Array
 
+/** A header to send. Text is written as UTF-8. */
 export interface ProducerHeader {
   key: string
   value: Payload | null
 }
 
+/** A record to send. */
 export interface ProducerRecord<K = Payload, V = Payload> {
   topic: string
   key?: K | null
@@ -26,6 +28,7 @@ export interface ProducerRecord<K = Payload, V = Payload> {
   timestamp?: number | Date
 }
 
+/** Where a record was written. */
 export interface SendResult {
   topic: string
   partition: number
@@ -41,33 +44,48 @@ export interface SendError extends OdradekError {
   readonly results: readonly (SendResult | OdradekError)[]
 }
 
+/** Settings of a producer that one call can override. */
 export interface SendOptions {
+  /** The default is `'none'`. */
   compression?: Compression
   /** With `'leader'`, a record is lost if its leader fails before the other replicas have it. */
   acks?: 'all' | 'leader'
 }
 
+/** Turn keys and values into bytes. Text and bytes need none. */
 export interface Serializers<K, V> {
   key?: Serializer<K>
   value?: Serializer<V>
 }
 
-/** docs/writing.md has the defaults. */
+/** What `new Producer` takes. Only `brokers` is required. */
 export interface ProducerOptions<K = Payload, V = Payload> extends ClientOptions, SendOptions {
+  /** Turn keys and values into bytes. Text and bytes need none. */
   serializers?: Serializers<K, V>
+  /** Chooses the partition of a record that names none. The default is Java's choice. */
   partitioner?: Partitioner
+  /** Your own compressors. Only zstd needs one, below Node 22.15. */
   codecs?: Compressors
+  /** On by default, so that a retry writes nothing twice. `'preferred'` goes without where a broker refuses it. */
   idempotent?: boolean | 'preferred'
+  /** With one, the producer writes only in transactions. Give each running producer its own. */
   transactionalId?: string
+  /** The coordinator aborts a transaction that stays open this long. The default is 60,000. */
   transactionTimeoutMs?: number
+  /** How long a send is retried. The default is 120,000. */
   sendTimeoutMs?: number
+  /** `ready()` waits while this much is unacknowledged. The default is 32 MiB. */
   maxBufferedBytes?: number
+  /** The limit of a request, before compression. The default is 1,000,000. */
   maxRequestBytes?: number
+  /** How long `close()` waits for sends. The default is `sendTimeoutMs` and 3 s. */
   closeTimeoutMs?: number
 }
 
+/** The events of `Producer`, by name. */
 export type ProducerEvents = ClientEvents
 
+/** What `Producer.stats` gives. */
 export interface ProducerStats {
   /** Of the records that are not yet acknowledged, before compression. */
   bufferedBytes: number

@@ -134,10 +134,12 @@ export class ShareConsumer<K = Buffer, V = Buffer, T extends TopicDeserializers 
     return this.#router.assignment
   }
 
+  /** For liveness and readiness probes. It makes no request. */
   health(): Health {
     return this.#health.health()
   }
 
+  /** Counts since the start. It makes no request. */
   stats(): ShareStats {
     return {
       ...this.#parts.outcomes.counts,

@@ -3,6 +3,7 @@ import type { ApiName, ApiNamed } from './apis/index.ts'
 
 /** What `Call`'s methods give an interceptor to return. */
 export class Outcome {
+  /** Bytes to write, what to do with the connection, or an error code. */
   readonly action: Buffer | 'disconnect' | 'drop' | number
 
   constructor(action: Outcome['action']) {
@@ -31,6 +32,7 @@ export interface Call<N extends ApiName = ApiName> {
   raw(bytes: Uint8Array): Outcome
 }
 
+/** What an interceptor may return. */
 export type Answer<N extends ApiName> = Outcome | ResponseInput<ApiNamed<N>> | undefined | void
 
 /** Returns an outcome, a response of its own, or nothing to let the broker's response through. */

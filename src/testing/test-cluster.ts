@@ -24,15 +24,19 @@ import type { TransactionDescription } from './transaction-coordinator.ts'
 /** The highest version to offer, by API. -1 removes the API. */
 export type MaxVersions = Partial<Record<ApiName, number>>
 
+/** What `startCluster` takes. */
 export interface TestClusterOptions extends Partial<Settings> {
+  /** The highest version of each API, to act as an older broker. -1 removes the API. */
   maxVersions?: MaxVersions
 }
 
+/** What `produce` takes. */
 export interface ProduceOptions extends BatchOptions {
   /** Writes the records in a transaction that ends this way. */
   transaction?: 'commit' | 'abort'
 }
 
+/** A partition's leader and the ends of its log. */
 export interface PartitionDescription {
   partition: number
   /** A node id, or -1 while there is none. */
@@ -43,12 +47,15 @@ export interface PartitionDescription {
   endOffset: bigint
 }
 
+/** A group's commit for one partition. */
 export type CommittedOffset = TopicPartition & Commit
 
+/** A commit to store for a group. */
 export interface OffsetToCommit extends TopicPartition, Partial<Omit<Commit, 'offset'>> {
   offset: bigint | number
 }
 
+/** A share group's progress in one partition. */
 export interface SharePartitionDescription extends TopicPartition {
   /** Every record before it is acknowledged or archived. */
   startOffset: bigint
@@ -90,6 +97,7 @@ export class TestCluster {
     return this.nodes.map(({ host, port }) => `${host}:${port}`).join(',')
   }
 
+  /** Each broker's address and state. */
   get nodes(): {
     nodeId: number
     host: string
@@ -138,6 +146,7 @@ export class TestCluster {
     this.#state.grow(topic, checkInteger('total', total, topic.partitions.length + 1, MAX_PARTITIONS))
   }
 
+  /** The topic's id, and each partition's leader and offsets. */
   describeTopic(name: string): { name: string; id: string; partitions: PartitionDescription[] } {
     const { id, partitions } = this.#topic(name)
     return {
@@ -166,6 +175,7 @@ export class TestCluster {
     return readTopic(this.#topic(topic), options)
   }
 
+  /** Opens a transaction, which holds back `read_committed` readers until it ends. */
   beginTransaction(): Transaction {
     return new Transaction(this.#state.newProducerId(), (name) => this.#topic(name))
   }
@@ -222,6 +232,7 @@ export class TestCluster {
     this.#state.group(groupId).delete()
   }
 
+  /** The group's state, members and coordinator. */
   describeGroup(groupId: string): GroupDescription & { coordinator: number } {
     const { coordinator, membership } = this.#state.group(groupId)
     const unused: GroupDescription = { protocol: 'classic', state: 'Empty', generation: 0, assignor: null, members: [] }
@@ -325,6 +336,7 @@ export class TestCluster {
     }
   }
 
+  /** Makes the brokers forget their fetch sessions, as when their caches are full. */
   evictFetchSessions(): void {
     for (const { fetchSessions } of this.#state.brokers) fetchSessions.clear()
   }
@@ -402,6 +414,7 @@ export class TestCluster {
   }
 }
 
+/** Starts a Kafka cluster in this process, on loopback and in memory. Close it when the test ends. */
 export async function startCluster(options: TestClusterOptions = {}): Promise<TestCluster> {
   const cluster = new TestCluster(options)
   try {

@@ -9,6 +9,7 @@ export interface ProducerIdentity {
   producerEpoch: number
 }
 
+/** A transactional id, as its coordinator has it. */
 export interface TransactionDescription extends ProducerIdentity {
   /** Kafka's name for it. Markers are written at once, so there are no `Prepare` states. */
   state: 'Empty' | 'Ongoing' | 'CompleteCommit' | 'CompleteAbort'

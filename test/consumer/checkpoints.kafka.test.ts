@@ -48,9 +48,8 @@ describeKafka('checkpoints', (kafka) => {
     return { topic, groupId, add, commit }
   }
 
-  test.concurrent('under key ordering, a SIGKILL repeats only what was done since the last commit', async ({
-    scope,
-  }) => {
+  // Not concurrent: the child would be tied to whichever test began last, and be killed with it.
+  test('under key ordering, a SIGKILL repeats only what was done since the last commit', async ({ scope }) => {
     const { topic, groupId, add, commit } = await setUp()
     await add(0)
     const settings = JSON.stringify({
@@ -62,7 +61,6 @@ describeKafka('checkpoints', (kafka) => {
       sessionTimeoutMs: 10_000,
     })
     const victim = spawnNode(new URL('../fetch/slow-member.ts', import.meta.url), [settings])
-    scope.defer(() => victim.child.kill('SIGKILL'))
     const listsAll = async () => (await commit())?.metadata.includes(`r1.${RECORDS - HOLE - 1} `)
     await waitFor(listsAll, () => `a checkpoint. ${victim.lines.length} lines. ${victim.stderr}`, 50_000)
     victim.child.kill('SIGKILL')

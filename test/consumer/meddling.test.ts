@@ -26,7 +26,11 @@ describe.each(['records', 'batches', 'poll', 'partition', 'key', 'none', 'eachBa
       })
 
       // A seek opens a new pass, which starts with the records below its target counted as done.
-      const passOf = (from: number) => ({ done: new Set(range(0, from)), rewinds: [] as number[] })
+      const passOf = (from: number) => ({
+        done: new Set(range(0, from)),
+        rewinds: [] as number[],
+        highestStarted: -Infinity,
+      })
       const highestStarted = range(0, PARTITIONS).map(() => -Infinity)
       const passes = range(0, PARTITIONS).map(() => passOf(0))
       const missingBelow = (partition: number, end: number) =>
@@ -43,6 +47,8 @@ describe.each(['records', 'batches', 'poll', 'partition', 'key', 'none', 'eachBa
           const pass = passes[tp.partition]
           // Where records are handled side by side, a seek among those handed out leaves the ones before it as they are.
           const rewinds = ['key', 'none'].includes(way) && offset > 0 && offset <= highestStarted[tp.partition] + 1
+          // Past what this pass has handed out, that depends on whether a handler of an earlier pass was still running.
+          if (rewinds && offset > pass.highestStarted + 1) return
           if (rewinds && consumer.position(tp) !== undefined) {
             pass.rewinds.push(offset)
             for (const n of pass.done) if (n >= offset) pass.done.delete(n)
@@ -57,8 +63,10 @@ describe.each(['records', 'batches', 'poll', 'partition', 'key', 'none', 'eachBa
 
       async function handle(records: { partition: number; offset: bigint }[], mayFail = false) {
         const passesAtDelivery = [...passes]
-        for (const { partition, offset } of records)
+        for (const { partition, offset } of records) {
           highestStarted[partition] = Math.max(highestStarted[partition], Number(offset))
+          passes[partition].highestStarted = Math.max(passes[partition].highestStarted, Number(offset))
+        }
         if (mayFail && below(100) === 0) fail()
         for (const { partition, offset } of records) {
           const [pass, n] = [passesAtDelivery[partition], Number(offset)]

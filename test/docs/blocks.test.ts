@@ -10,7 +10,9 @@ import { FENCED, pages, ROOT, read } from './pages.ts'
 
 const BROKERS = 'localhost:9092'
 
-const blocks = pages.flatMap((page) => {
+// The tutorial's blocks depend on each other, and have a test of their own.
+const standalone = pages.filter((page) => page !== 'docs/tutorial.md')
+const blocks = standalone.flatMap((page) => {
   const text = read(page)
   return [...text.matchAll(FENCED)].flatMap(({ 1: language = '', 2: code = '', index }) => {
     if (language !== 'ts' && language !== 'js') return []

@@ -1,11 +1,9 @@
 import { existsSync, readdirSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { join } from 'node:path'
 import { Consumer, groupLag, Producer, ShareConsumer } from 'odradek'
 import { instrument } from 'odradek/otel'
 import { expect, test } from 'vitest'
-import { FENCED, pages, ROOT, read } from './pages.ts'
-
-const prose = (page: string) => read(page).replace(FENCED, '')
+import { linksOf, pages, prose, ROOT, read } from './pages.ts'
 
 function anchorsOf(page: string): string[] {
   return [...prose(page).matchAll(/^#+ (.*)/gm)].map(([, title = '']) =>
@@ -14,12 +12,6 @@ function anchorsOf(page: string): string[] {
       .replace(/[^\w -]/g, '')
       .replaceAll(' ', '-'),
   )
-}
-
-function linksOf(page: string) {
-  return [...prose(page).matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)].map(([link, path, anchor]) => {
-    return { page, link, anchor, target: path ? join(dirname(page), path) : page }
-  })
 }
 
 /** The names that appear in no code span of these pages. */

@@ -1,4 +1,5 @@
 // What docs/handlers.md promises, as a broker and the Java consumer see it.
+import { randomBytes } from 'node:crypto'
 import { type ConsumerOptions, json } from 'odradek'
 import { describe, expect, test } from 'vitest'
 import { coded, collect, fail, open, range, turn, waitFor } from '../consumer/support.ts'
@@ -121,6 +122,7 @@ describeKafka('dead letters', (kafka) => {
         'odradek.origin.group': groupId,
         'odradek.error.code': 'HANDLER_FAILED',
         'odradek.error.message': 'déjà vu',
+        'odradek.error.name': 'Error',
       }).map(([name, text]) => ({ key: name, value: Buffer.from(String(text)) }))
     expect(await kafka.readWithJava(dead)).toMatchObject([
       { partition: 0, key: null, value: null, headers: origin(2) },
@@ -130,9 +132,10 @@ describeKafka('dead letters', (kafka) => {
 
   test('that the broker refuses leave the record uncommitted', async () => {
     const { topic, groupId, consumer } = await setUp({ 'max.message.bytes': 1000 })
+    // Letters are compressed, so only random text is too large.
     await kafka.produce(
       topic,
-      ['1', 'x'.repeat(2000), '3'].map((value) => ({ partition: 0, value })),
+      ['1', randomBytes(2000).toString('base64'), '3'].map((value) => ({ partition: 0, value })),
     )
     const error = coded('DEAD_LETTER_FAILED', { offset: 1n, cause: { kafkaCode: 'MESSAGE_TOO_LARGE' } })
     await expect(collect(consumer)).rejects.toMatchObject(error)

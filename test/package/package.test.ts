@@ -1,9 +1,19 @@
 import { spawn } from 'node:child_process'
-import { cpSync, type Dirent, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import {
+  cpSync,
+  type Dirent,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs'
 import { dirname, join } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 import { startCluster } from 'odradek/testing'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { linksOf, pages } from '../docs/pages.ts'
 import { outputOf, temporaryFolder, tieToParent } from '../support/kafka/index.ts'
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url))
@@ -94,6 +104,13 @@ describe('the tarball', () => {
       }
       await load(name, member)
     }
+  })
+
+  test('has every file that its pages link to', () => {
+    const missing = pages
+      .flatMap(linksOf)
+      .filter(({ target }) => !existsSync(join(folder, 'node_modules/odradek', target)))
+    expect(missing.map(({ page, link }) => `${page} ${link}`)).toEqual([])
   })
 
   test('passes publint', async () => {
@@ -230,6 +247,11 @@ describe('the tarball', () => {
     test('every type in a public signature is exported', async () => {
       cpSync(new URL('unexported.fixture.cjs', import.meta.url), join(project, 'unexported.cjs'))
       expect(await run(project, 'node', 'unexported.cjs')).toBe('')
+    })
+
+    test('every public name has a comment that an editor shows', async () => {
+      cpSync(new URL('uncommented.fixture.cjs', import.meta.url), join(project, 'uncommented.cjs'))
+      expect(await run(project, 'node', 'uncommented.cjs')).toBe('')
     })
   })
 })

@@ -11,8 +11,10 @@ import {
 import { type OAuthToken, oauthBearer } from './oauth.ts'
 import { scram } from './scram.ts'
 
+/** How to log in. A credential may be a function, which is asked at each login. */
 export type SaslOptions =
   | {
+      /** Kafka's name for the SASL mechanism. */
       mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512' | 'plain' | 'scram-sha-256' | 'scram-sha-512'
       username: Provided<string>
       password: Provided<string>

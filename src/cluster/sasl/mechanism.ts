@@ -1,5 +1,6 @@
 import { invalidOption, messageOf, OdradekError } from '../../errors.ts'
 
+/** What your own SASL mechanism talks to a broker through. */
 export interface SaslSession {
   /** The broker that is being spoken to. */
   host: string

@@ -1,6 +1,7 @@
 import { invalidOption, quote } from '../../errors.ts'
 import { type Attempt, checkText, provider } from './mechanism.ts'
 
+/** A bearer token with SASL extensions of its own. */
 export interface OAuthToken {
   token: string
   /** Added to those in the options. */

@@ -69,8 +69,11 @@ export class ByKey implements Scheduler<KeyJob> {
 
   take(): KeyJob | undefined {
     const job = this.#resume() ?? this.#admit()
-    job?.lease.partition.hold()
-    return job && this.#started(job)
+    if (!job) return undefined
+    job.lease.partition.hold()
+    // From its last record on, only running handlers hold the partition.
+    if (job.lease === this.#admitting && job.lease.taken === job.lease.slice.size) this.#endLease()
+    return this.#started(job)
   }
 
   done(job: KeyJob): KeyJob | undefined {

@@ -1,5 +1,6 @@
 import type { TopicPartition } from '../../partitions.ts'
 
+/** A member, as an assignor sees it. */
 export interface AssignorMember {
   memberId: string
   /** Set for a static member. */
@@ -13,6 +14,7 @@ export interface AssignorMember {
   userData: Buffer | null
 }
 
+/** The members and partitions that an assignor is to match. */
 export interface AssignorInput {
   members: readonly AssignorMember[]
   /** Has only the topics that exist. */
@@ -39,4 +41,5 @@ export interface Assignor {
   assign(input: AssignorInput): Assignment | Promise<Assignment>
 }
 
+/** The built-in assignors, by the names that they have in a group. */
 export type AssignorName = 'cooperative-sticky' | 'sticky' | 'range' | 'roundrobin' | 'RoundRobinAssigner'

@@ -43,6 +43,7 @@ export interface WriteMode {
   acks: 'all' | 'leader'
 }
 
+/** What a partitioner is told of a record. */
 export interface PartitionerInput {
   topic: string
   key: Buffer | null

@@ -116,7 +116,7 @@ function fold(region: Region, start: number, end: number): number {
 }
 
 /** The end of the longest run of whole batches from `start` that `verifyRun` can take. */
-function runEnd({ view, bytes }: Region, start: number): number {
+export function runEnd({ view, bytes }: Region, start: number): number {
   const limit = Math.min(bytes.length, start + CHUNK_BYTES)
   let at = start
   for (let end = entryEnd(view, at, limit); end >= 0 && !isLegacy(view, at); end = entryEnd(view, at, limit)) at = end
@@ -131,7 +131,7 @@ function runEnd({ view, bytes }: Region, start: number): number {
  * the batch before it claims, and the run ends on the last batch's checksum if all claims are true. Damage to one batch
  * shows exactly when its own check would show it, and damage to several cancels out once in 2^32 times.
  */
-function verifyRun(region: Region, start: number, end: number): boolean {
+export function verifyRun(region: Region, start: number, end: number): boolean {
   if (end - start < FOLD_FROM_BYTES) return false
   const { view } = region
   const first = start + ATTRIBUTES_AT

@@ -1,12 +1,15 @@
 import type { BatchText } from './text.ts'
 
+/** A header of a record that was read. */
 export interface Header {
   key: string
   value: Buffer | null
 }
 
+/** Whether the producer or the broker set the timestamp. */
 export type TimestampType = 'CreateTime' | 'LogAppendTime' | 'NoTimestampType'
 
+/** A record that was read. A `Buffer` in it shares memory with other records, so copy one that you keep. */
 export interface ConsumerRecord<K = Buffer, V = Buffer> {
   topic: string
   partition: number

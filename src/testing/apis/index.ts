@@ -80,5 +80,7 @@ export const services = {
   OffsetFetch: commits.offsetFetch,
 }
 
+/** The APIs that the test broker serves, by Kafka's names. */
 export type ApiName = keyof typeof services
+/** The declaration of the API with that name. */
 export type ApiNamed<N extends ApiName> = (typeof services)[N]['api']

@@ -7,6 +7,7 @@ export interface Client {
   clientHost: string
 }
 
+/** A member of a group, as the test broker has it. */
 export interface MemberDescription {
   memberId: string
   instanceId: string | null
@@ -14,6 +15,7 @@ export interface MemberDescription {
   assignment: TopicPartition[]
 }
 
+/** A group, as the test broker has it. */
 export interface GroupDescription {
   protocol: 'classic' | 'consumer' | 'share'
   /** Kafka's name for it, such as `Empty`, `PreparingRebalance`, `Reconciling` or `Stable`. */

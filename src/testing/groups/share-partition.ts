@@ -6,6 +6,7 @@ import type { PartitionLog } from '../log/partition-log.ts'
 
 export const Acknowledge = { GAP: 0, ACCEPT: 1, RELEASE: 2, REJECT: 3, RENEW: 4 } as const
 
+/** Where one record stands in a share group. */
 export interface ShareRecordState {
   offset: bigint
   /** Kafka's names. `archived` is rejected, out of deliveries, aborted, deleted, or not a record at all. */

@@ -2,6 +2,7 @@ import { fields, integer, oneOf } from '../../client/checks.ts'
 import { type ConsumerRecord, decodeBatches } from '../../protocol/records/index.ts'
 import type { Topic } from './topic.ts'
 
+/** What `read` takes. */
 export interface ReadOptions {
   /** Default: all of them. */
   partition?: number

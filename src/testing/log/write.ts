@@ -8,8 +8,10 @@ import { checkInteger } from '../settings.ts'
 import { type Ending, encodeMarker } from './entry.ts'
 import type { Partition, Topic } from './topic.ts'
 
+/** A key or value. Text is written as UTF-8. */
 export type Bytes = string | Uint8Array | null
 
+/** A record for `produce`. */
 export interface TestRecord {
   key?: Bytes
   value?: Bytes
@@ -23,12 +25,15 @@ export interface TestRecord {
 /** A bare string or Buffer is a value. */
 export type TestRecords = readonly (TestRecord | string | Uint8Array)[]
 
+/** How records are put into batches. */
 export interface BatchOptions {
+  /** The default is `'none'`. */
   compression?: Compression
   /** The most records in one batch. A batch also ends at 16 KiB. */
   batchRecords?: number
 }
 
+/** Where a record was written. */
 export interface Produced {
   partition: number
   offset: bigint
@@ -120,6 +125,7 @@ export class Transaction {
     this.#topicNamed = topicNamed
   }
 
+  /** Writes records in this transaction. */
   produce(topic: string, records: TestRecords, options: BatchOptions = {}): Produced[] {
     this.#checkOpen()
     const target = this.#topicNamed(topic)
@@ -129,10 +135,12 @@ export class Transaction {
     return produced
   }
 
+  /** Ends it, so that its records can be read. */
   commit(): void {
     this.#end('commit')
   }
 
+  /** Ends it, so that `read_committed` readers pass over its records. */
   abort(): void {
     this.#end('abort')
   }
