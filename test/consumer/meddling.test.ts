@@ -51,6 +51,7 @@ describe.each(['records', 'batches', 'poll', 'partition', 'key', 'none', 'eachBa
           if (rewinds && offset > pass.highestStarted + 1) return
           if (rewinds && consumer.position(tp) !== undefined) {
             pass.rewinds.push(offset)
+            pass.highestStarted = offset - 1
             for (const n of pass.done) if (n >= offset) pass.done.delete(n)
           } else passes[tp.partition] = passOf(offset)
           consumer.seek({ ...tp, offset: offset === 0 ? 'earliest' : BigInt(offset) })
