@@ -144,6 +144,7 @@ Usage: odradek skip -b BROKERS -g GROUP -t TOPIC -p PARTITION -o OFFSET [flags]
   -t, --topic NAME
   -p, --partition N
   -o, --offset N       The record to skip
+      --ahead          It may lie ahead of the commit, as under key ordering
       --execute        Do it. Without this, only the plan is shown
       --json           Print one line of JSON
 

@@ -15,6 +15,7 @@ import { redrive } from './redrive/redrive.ts'
 import { Output } from './terminal/output.ts'
 
 const COMMANDS = new Map(Object.entries({ consume, produce, topics, groups, lag, skip, reset, redrive }))
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 
 /** `npx` passes a signal on that the terminal has already sent, so a repeat this soon is the same keystroke. */
 const SAME_KEYSTROKE_MS = 1000
@@ -43,7 +44,7 @@ function die(signal: NodeJS.Signals): never {
   process.exit(128 + constants.signals[signal])
 }
 
-for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+for (const signal of SIGNALS) {
   process.on(signal, () => {
     interrupted ??= { by: signal, at: performance.now() }
     if (performance.now() - interrupted.at > SAME_KEYSTROKE_MS) die(signal)
@@ -61,3 +62,4 @@ try {
   process.exitCode = code === 'INVALID_OPTION' ? 2 : 1
 }
 if (interrupted) die(interrupted.by)
+for (const signal of SIGNALS) process.removeAllListeners(signal)

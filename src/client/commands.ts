@@ -5,6 +5,8 @@ import type { TopicPartition } from '../partitions.ts'
 export interface CommandOptions extends Pick<ClusterOptions, 'brokers' | 'tls' | 'sasl'> {
   groupId?: string
   isolation?: 'read_committed' | 'read_uncommitted'
+  /** Records finish in any order, so the commit may stand before the one that failed. */
+  outOfOrder?: boolean
 }
 
 /**
@@ -16,7 +18,7 @@ export function recordCommands(
   { topic, partition, offset }: TopicPartition & { offset: bigint },
   readable = true,
 ): string {
-  const { brokers, tls, sasl, groupId, isolation } = options
+  const { brokers, tls, sasl, groupId, isolation, outOfOrder } = options
   // Credentials are left out: the command takes them from its own file or variables, and asks if they are missing.
   const place = [
     ...(typeof brokers === 'function' ? [] : [flag('-b', '--brokers', [brokers].flat().join(','))]),
@@ -27,7 +29,7 @@ export function recordCommands(
   ].join(' ')
   const sentences = readable ? [`To see it, run \`odradek consume ${place} -n 1 -f pretty\``] : []
   if (groupId !== undefined) {
-    const skip = `odradek skip ${flag('-g', '--group', groupId)} ${place} --execute`
+    const skip = `odradek skip ${flag('-g', '--group', groupId)} ${place}${outOfOrder ? ' --ahead' : ''} --execute`
     sentences.push(`To skip it, stop the group's members and run \`${skip}\``)
   }
   return sentences.join('. ')

@@ -13,6 +13,8 @@ export interface Steps {
   drain?(): Promise<void>
   /** Tells the brokers what is done, and leaves. `deadline` aborts when their time is up. */
   leave?(deadline: AbortSignal): Promise<void>
+  /** Resolves when what was disposed of has gone. */
+  disposed?(): Promise<unknown>
 }
 
 /** `abandon`: the application's time is up, so its handlers are aborted. `dispose`: every socket and timer must go. */
@@ -156,6 +158,7 @@ export class Lifecycle {
     this.#cluster.close()
     this.#announce('dispose')
     await left
+    await this.#steps.disposed?.()
     this.#signal?.removeEventListener('abort', this.stop)
     this.#state = 'closed'
     this.#abandon.abort()

@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream'
 import type { WritableStream } from 'node:stream/web'
 import { waitMs } from '../client/checks.ts'
-import { Fetcher, type PartitionLag } from '../fetch/index.ts'
+import { Fetcher, type PartitionLag, threadsEnded } from '../fetch/index.ts'
 import { sortedPartitions, type TopicPartition } from '../partitions.ts'
 import { HealthMonitor } from '../processing/health.ts'
 import { recordsPerSecond } from '../processing/options.ts'
@@ -99,6 +99,7 @@ function wire(owner: object, options: AnyOptions) {
   lifecycle.on('stop', () => fetcher.close())
   lifecycle.follow({
     connect: () => subscriber.connect(),
+    disposed: threadsEnded,
     drain: () => rebalance.drainAll(),
     leave: (deadline) => rebalance.leave(deadline),
   })

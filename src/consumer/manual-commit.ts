@@ -142,7 +142,7 @@ function offsetsOf(assignment: Assignment, given: Committable): Map<Partition, b
   const marks = new Map<Partition, bigint[]>()
   let last: Partition | undefined
   let leased: Map<unknown, [Partition, bigint]> | undefined
-  const locate = (record: AnyRecord): [Partition, bigint] => {
+  const locate = (record: AnyRecord): [Partition, bigint] | undefined => {
     const isIntact = typeof record?.offset === 'bigint'
     if (isIntact && (last?.partition !== record.partition || last.topic !== record.topic)) last = assignment.get(record)
     if (isIntact && last?.offsets.holds(record)) return [last, record.offset]
@@ -159,10 +159,13 @@ function offsetsOf(assignment: Assignment, given: Committable): Map<Partition, b
       throw invalidOption('commit(records)', problem)
     }
     if (!last?.handedOut.has(record, record.offset)) throw lostBeforeCommit(record)
-    return [last, record.offset]
+    return last.handedOut.isOfOldLog(record, record.offset) ? undefined : [last, record.offset]
   }
-  for (const [partition, at] of listOf(given).map(locate))
+  for (const [partition, at] of listOf(given)
+    .map(locate)
+    .filter((place) => place !== undefined)) {
     if (!marks.get(partition)?.push(at)) marks.set(partition, [at])
+  }
   return marks
 }
 

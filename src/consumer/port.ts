@@ -1,4 +1,4 @@
-import type { Fetcher, OffsetSpec } from '../fetch/index.ts'
+import type { Fetcher, OffsetSpec, Position } from '../fetch/index.ts'
 import { describeGroup, type GroupDescription, type MemberInfo } from '../group/index.ts'
 import type { TopicPartition } from '../partitions.ts'
 import type { Processing } from '../processing/processing.ts'
@@ -34,6 +34,8 @@ export interface ConsumerPort extends Pick<Processing, 'lifecycle' | 'cluster' |
   isOpen(): boolean
   countRecords(count: number): void
   partition(tp: TopicPartition): OwnedPartition | undefined
+  /** After the last record that was handed out. */
+  delivered(tp: TopicPartition): Position | undefined
   /** Commits all that is done. It never rejects. */
   autoCommit(): Promise<void>
   /** The done positions that differ from the group's commits. */
@@ -77,6 +79,7 @@ export function openPort(consumer: object, parts: Parts): void {
     isOpen: () => queue.open,
     countRecords: (count) => void (queue.counts.records += count),
     partition: (tp) => assignment.get(tp),
+    delivered: (tp) => assignment.get(tp)?.offsets.delivered,
     autoCommit: async () => commits?.autoCommit(),
     uncommitted: () =>
       [...assignment.partitions].flatMap(({ topic, partition, done, offsets }) => {

@@ -43,7 +43,7 @@ export const openCursor = (...args: ConstructorParameters<typeof CursorState>): 
 export type ConsumerCursor = Pick<Cursor, keyof TopicPartition | Facts | Ends | Conditions | Moves | Reads>
 type Facts = 'topicId' | 'topicMissing' | 'position' | 'endOffset' | 'paused' | 'error' | 'filledAt'
 type Ends = 'highWatermark' | 'logEnd' | 'logEndAt'
-type Conditions = 'hasChunks' | 'failing' | 'exhausted' | 'atLogEnd' | 'checkingRange'
+type Conditions = 'hasChunks' | 'failing' | 'exhausted' | 'atLogEnd' | 'checkingRange' | 'evicted'
 type Moves = 'moveTo' | 'seekTo' | 'checkRange' | 'endAt' | 'setPaused' | 'failHere' | 'close'
 type Reads = 'prepareRead' | 'read' | 'original' | 'keepLast'
 

@@ -59,17 +59,17 @@ export function clientOptions(
 ): ClientOptions & { clientId: string } {
   const fields = config.groupId ? { groupId: config.groupId } : {}
   const { brokers, clientId, ssl, sasl, socketFactory } = client
-  const connectionMs = numberIn(client, 'connectionTimeout', milliseconds)
+  const connectionMs = numberIn(client, 'connectionTimeout', waitMs) || undefined
   const authenticationMs = sasl ? (numberIn(client, 'authenticationTimeout', milliseconds) ?? 10_000) : 0
   return {
     brokers,
     clientId: clientId || 'kafkajs',
-    tls: ssl ?? undefined,
+    tls: ssl === false ? false : ssl || undefined,
     sasl: sasl ? toSasl(sasl, rootLogger) : undefined,
     socketFactory: socketFactory ? toSocketFactory(socketFactory) : undefined,
     connectTimeoutMs: connectionMs && Math.min(MAX_DELAY_MS, connectionMs + authenticationMs),
-    requestTimeoutMs: numberIn(client, 'requestTimeout', milliseconds),
-    metadataMaxAgeMs: numberIn(config, 'metadataMaxAge', waitMs) || undefined,
+    requestTimeoutMs: numberIn(client, 'requestTimeout', waitMs) || undefined,
+    metadataMaxAgeMs: Math.min(MAX_DELAY_MS, numberIn(config, 'metadataMaxAge', amount) ?? 0) || undefined,
     // A fatal error is reported as the crash or the rejection that it causes.
     logger: { warn: (line) => logger.warn(line, fields), error: (line) => logger.debug(line, fields) },
   }

@@ -15,6 +15,8 @@ export interface RetryMark {
   groupId: string
   /** Milliseconds since the epoch. */
   dueAt: number
+  /** It failed during an outage. */
+  inOutage: boolean
 }
 
 /** Marks, for the compiler alone, a record whose `topic` may be a retry topic. */
@@ -25,7 +27,11 @@ export interface Retried {
 /** Undefined unless the record has retry headers of a version that is known. */
 export function retryMarkOf(record: Pick<AnyRecord, 'headers'>): RetryMark | undefined {
   if (textOf(record, 'odradek.retry.version') !== RETRY_VERSION) return undefined
-  return { groupId: textOf(record, 'odradek.origin.group') ?? '', dueAt: Number(textOf(record, 'odradek.retry.due')) }
+  return {
+    groupId: textOf(record, 'odradek.origin.group') ?? '',
+    dueAt: Number(textOf(record, 'odradek.retry.due')),
+    inOutage: textOf(record, 'odradek.retry.outage') === 'true',
+  }
 }
 
 /** A record of a retry topic with the topic, partition, offset and timestamp that it first had. Any other comes back as it is. */
@@ -40,11 +46,11 @@ export function original(record: AnyRecord): AnyRecord {
   return { ...record, topic, partition: Number(partition), offset: BigInt(offset), timestamp: Number(timestamp) }
 }
 
-/** With `dueAt`, they are those of a retry record. A record that was `retried` gives up its last set, and keeps its origin. */
+/** With `retry`, they are those of a retry record. A record that was `retried` gives up its last set, and keeps its origin. */
 export function failureHeaders(
   record: ConsumerRecord,
   error: OdradekError,
-  { groupId, retried, dueAt }: { groupId: string | undefined; retried: boolean; dueAt?: number },
+  { groupId, retried, retry }: { groupId: string | undefined; retried: boolean; retry?: Omit<RetryMark, 'groupId'> },
 ): Header[] {
   const origin = retried ? original(record) : record
   const own = origin === record ? Infinity : record.headers.findLastIndex(({ key }) => key === ORIGIN_TOPIC)
@@ -54,13 +60,14 @@ export function failureHeaders(
     'odradek.origin.partition': origin.partition,
     'odradek.origin.offset': origin.offset,
     'odradek.origin.timestamp': origin.timestamp,
-    'odradek.origin.group': groupId ?? (dueAt === undefined ? undefined : ''),
+    'odradek.origin.group': groupId ?? (retry && ''),
     'odradek.error.code': error.code,
     'odradek.error.message': messageOf(thrown).slice(0, MAX_CHARS),
     'odradek.error.name': nameOf(thrown)?.slice(0, MAX_CHARS),
     'odradek.error.causes': causesOf(thrown).join('\n').slice(0, MAX_CHARS) || undefined,
-    'odradek.retry.version': dueAt === undefined ? undefined : RETRY_VERSION,
-    'odradek.retry.due': dueAt,
+    'odradek.retry.version': retry && RETRY_VERSION,
+    'odradek.retry.due': retry?.dueAt,
+    'odradek.retry.outage': retry?.inOutage || undefined,
   }
   const headers = Object.entries(added).flatMap(([key, value]) => {
     return value === undefined ? [] : { key, value: Buffer.from(String(value)) }

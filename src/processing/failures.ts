@@ -4,7 +4,8 @@ import { type ErrorCode, messageOf, OdradekError, quote } from '../errors.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
 import { describe, failureHeaders, retryMarkOf } from './dead-letter.ts'
 import { failureWriter, type WriteFailed } from './failure-writer.ts'
-import { MAX_FAILED, Outage, type RecordAt, WINDOW_RECORDS } from './outage.ts'
+import { MAX_FAILED, Outage, type OutageListener, type RecordAt, WINDOW_RECORDS } from './outage.ts'
+import { OutputOutage } from './output-outage.ts'
 import { Throttle } from './throttle.ts'
 import type { AnyRecord, CommonEvents, CommonOptions, FailureOutcome, OutageSource, RetryTopic } from './types.ts'
 
@@ -40,22 +41,31 @@ export function recordError(code: ErrorCode, record: RecordAt, problem: string, 
 /** Decides what becomes of a record that cannot be deserialized or handled, and carries that out. */
 export class FailurePolicy {
   /** Handlers and async deserializers depend on different things, so they are counted apart. */
-  readonly outages: Readonly<Record<OutageSource, Outage>>
+  readonly outages: Readonly<Record<Exclude<OutageSource, 'output'>, Outage>>
+  readonly outputOutage: OutputOutage
   readonly throttle: Throttle
   readonly #client: Client<CommonEvents>
   readonly #options: FailureOptions
   readonly #counts = { skipped: 0, deadLettered: 0, outages: 0 }
   readonly #warnedAt = new Map<string, number>()
   #write: WriteFailed
+  #outOfOrder = false
 
   constructor(client: Client<CommonEvents>, options: FailureOptions) {
     this.#client = client
     this.#options = options
     this.#write = failureWriter(client.cluster)
-    this.outages = { handler: this.#watch('handler'), deserializer: this.#watch('deserializer') }
+    this.outages = {
+      handler: new Outage(this.#watch('handler')),
+      deserializer: new Outage(this.#watch('deserializer')),
+    }
+    this.outputOutage = new OutputOutage(this.#watch('output'))
     // Moving a record to a retry topic loses nothing, so it is not slowed.
     this.throttle = new Throttle(options.retryTopics ? undefined : this.outages.handler, options.maxRecordsPerSecond)
-    client.lifecycle.on('dispose', () => this.throttle.close())
+    client.lifecycle.on('dispose', () => {
+      this.throttle.close()
+      this.outputOutage.close()
+    })
   }
 
   get counts(): Readonly<{ skipped: number; deadLettered: number; outages: number }> {
@@ -64,6 +74,15 @@ export class FailurePolicy {
 
   get writesLetters(): boolean {
     return this.#options.deadLetterTopic !== undefined
+  }
+
+  get hasRetryTopics(): boolean {
+    return (this.#options.retryTopics?.length ?? 0) > 0
+  }
+
+  /** The reader works on a partition's records side by side. */
+  noteOutOfOrder(): void {
+    this.#outOfOrder = true
   }
 
   /** Replaces the way that dead letters and retry records are written. */
@@ -152,8 +171,9 @@ export class FailurePolicy {
     { topic, delayMs }: RetryTopic,
     error: OdradekError,
     raw: ConsumerRecord,
+    inOutage: boolean,
   ): Promise<OdradekError | undefined> {
-    const failure = await this.#forward('RETRY_TOPIC_FAILED', topic, error, raw, delayMs)
+    const failure = await this.#forward('RETRY_TOPIC_FAILED', topic, error, raw, { delayMs, inOutage })
     if (!failure) this.#client.reporter.emit('failure', { error, outcome: 'retryTopic' })
     return failure
   }
@@ -165,7 +185,8 @@ export class FailurePolicy {
     if (topic === undefined || partition === undefined || offset === undefined || !SKIPPABLE.has(code))
       return fail(error)
     const readable = code !== 'CORRUPT_BATCH' && code !== 'BATCH_TOO_LARGE'
-    const commands = recordCommands(this.#options as CommandOptions, { topic, partition, offset }, readable)
+    const options = { ...this.#options, outOfOrder: this.#outOfOrder && readable } as CommandOptions
+    const commands = recordCommands(options, { topic, partition, offset }, readable)
     const details = { topic, partition, offset, nextOffset, kafkaCode, broker, cause }
     fail(commands ? new OdradekError(code, `${message}. ${commands}`, details) : error)
   }
@@ -182,16 +203,16 @@ export class FailurePolicy {
     topic: string,
     error: OdradekError,
     raw: ConsumerRecord,
-    delayMs?: number,
+    later?: { delayMs: number; inOutage: boolean },
   ): Promise<OdradekError | undefined> {
     const { groupId } = this.#options
     const retried = this.isRetryTopic(raw.topic)
     // Stamped now: with its old timestamp, retention could delete it at once.
     const timestamp = Date.now()
     // The clock counts whole milliseconds, and a retry must not be early by a fraction of one.
-    const dueAt = delayMs === undefined ? undefined : timestamp + delayMs + 1
+    const retry = later && { dueAt: timestamp + later.delayMs + 1, inOutage: later.inOutage }
     try {
-      const headers = failureHeaders(raw, error, { groupId, retried, dueAt })
+      const headers = failureHeaders(raw, error, { groupId, retried, retry })
       await this.#write({ topic, key: raw.key, value: raw.value, headers, timestamp, source: raw })
       return undefined
     } catch (cause) {
@@ -200,17 +221,22 @@ export class FailurePolicy {
     }
   }
 
-  #watch(source: OutageSource): Outage {
-    const { reporter } = this.#client
+  #describeOutage(source: OutageSource, { message }: OdradekError, isStuck = false): string {
+    if (source === 'output') return `What handlers send cannot be written, so their records are held. ${message}`
     const { badRecordAdvice = 'call reject() for them' } = this.#options
-    return new Outage({
-      began: (error) => {
-        const message =
-          `More than ${MAX_FAILED} of the last ${WINDOW_RECORDS} records have failed in the ${source}, which looks like ` +
-          `an outage, so failed records are held and tried again. ${error.message}. ` +
-          `If the records are really bad, ${badRecordAdvice}`
+    const sign = isStuck
+      ? `Every partition is stuck at a record that fails in the ${source}`
+      : `More than ${MAX_FAILED} of the last ${WINDOW_RECORDS} records have failed in the ${source}`
+    const effect = this.hasRetryTopics ? 'held once they have been through the retry topics' : 'held and tried again'
+    return `${sign}, which looks like an outage, so failed records are ${effect}. ${message}. If the records are really bad, ${badRecordAdvice}`
+  }
+
+  #watch(source: OutageSource): OutageListener {
+    const { reporter } = this.#client
+    return {
+      began: (error, isStuck) => {
         this.#counts.outages++
-        this.warnRarely('OUTAGE', message, error)
+        this.warnRarely('OUTAGE', this.#describeOutage(source, error, isStuck), error)
         reporter.emit('outage', { source, error })
       },
       ended(durationMs) {
@@ -219,6 +245,6 @@ export class FailurePolicy {
         reporter.emit('outageEnded', { source, durationMs })
       },
       eased: () => this.throttle.ease(),
-    })
+    }
   }
 }

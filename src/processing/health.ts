@@ -58,7 +58,8 @@ export class HealthMonitor {
     if (subscription.isEmpty) return 'no topics: set "topics" or call subscribe()'
     if (subscription.missing.length > 0) return `waiting for topic ${subscription.missing[0]}`
     for (const [key, error] of this.#failing()) return `cannot fetch ${key}: ${error.message}`
-    for (const { error } of Object.values(failures.outages)) if (error) return `outage: ${error.message}`
+    for (const { error } of [...Object.values(failures.outages), failures.outputOutage])
+      if (error) return `outage: ${error.message}`
     return this.#probe.obstacle()
   }
 

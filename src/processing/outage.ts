@@ -19,6 +19,10 @@ const MAX_PROBE_BACKOFF_MS = 1000
 const MAX_DEBT = 2 * WINDOW_RECORDS
 /** For this long after a retry has worked, failures are taken to be passing ones, and slow nothing down. */
 const RETRIES_WORK_MS = 1000
+/** Two recoveries within this time show a sink that fails now and then, where even a last attempt can be bad luck. */
+const FLAPPING_MS = 10_000
+/** With few partitions, six records never fail together. That nothing works for this long says the same. */
+const STUCK_MS = 5000
 const MAX_REMEMBERED = 10_000
 
 /** A record's first call, or a later one. */
@@ -33,7 +37,8 @@ interface Failure {
 }
 
 export interface OutageListener {
-  began(error: OdradekError): void
+  /** With `isStuck`, too few records have failed for the usual rule, but they block every partition. */
+  began(error: OdradekError, isStuck?: boolean): void
   ended(durationMs: number): void
   /** `delayMs` may have fallen. */
   eased(): void
@@ -48,6 +53,11 @@ export class Outage {
   #round = 0
   #clearedAt = -Infinity
   #retryWorkedAt = -Infinity
+  /** When the last two outages that ended in a recovery did so. */
+  #recoveredAt: [number, number] = [-Infinity, -Infinity]
+  #successes = 0
+  /** Since when the count of successes is known to have stood still while every partition was blocked. */
+  #stuck = { successes: -1, since: 0 }
   #error: OdradekError | undefined
   #beganAt = 0
   #gaveUpAt = 0
@@ -78,14 +88,22 @@ export class Outage {
   /** For records that have not failed before. */
   succeeded(count = 1): void {
     this.#counted += count
+    this.#successes++
     if (this.#error !== undefined) this.#payOff(count)
   }
 
   /** For a success of a record that may have failed before. */
   recovered(record: RecordAt): void {
-    if (!this.#strikeOut(record)) return this.succeeded()
+    if (this.#strikeOut(record)) this.retryWorked()
+    else this.succeeded()
+  }
+
+  /** For a success of a record that is known to have failed before. */
+  retryWorked(): void {
+    this.#successes++
     this.#retryWorkedAt = performance.now()
     if (!this.active) return
+    this.#recoveredAt = [this.#recoveredAt[1], this.#retryWorkedAt]
     this.#round++
     // A sink that lets one call in ten through must not cost five records for each.
     if (this.#counted - this.#clearedAt >= WINDOW_RECORDS) {
@@ -100,14 +118,23 @@ export class Outage {
     this.#count(record, error, false)
   }
 
+  /** For a failure that is retried without end, while no partition can go on. */
+  blocked(error: OdradekError): void {
+    const now = performance.now()
+    if (this.#stuck.successes !== this.#successes) this.#stuck = { successes: this.#successes, since: now }
+    if (this.active || now - this.#stuck.since < STUCK_MS) return
+    this.#begin(error, true)
+  }
+
   /**
    * For a failure after which the record would be given up. False means that it must be held, and tried again.
    * If it `blocks` its partition, one such record may go early: a few bad ones, met at once, can block all partitions.
    */
   mayGiveUp(record: RecordAt, error: OdradekError, blocks = false): boolean {
     this.#count(record, error, true)
+    const now = performance.now()
+    if (!this.active && now - this.#recoveredAt[0] < FLAPPING_MS) return false
     if (this.active) {
-      const now = performance.now()
       this.#holding = true
       const stalled = blocks && this.#hasSpare && now - this.#newFailureAt >= STALLED_MS
       if (!stalled && now - this.#gaveUpAt < GIVE_UP_EVERY_MS) return false
@@ -123,6 +150,7 @@ export class Outage {
   /** The application has called the record bad, or skipped it, so its failures say nothing about an outage. */
   excused(record: RecordAt): void {
     const counted = this.#strikeOut(record)
+    this.#successes++
     if (counted) this.#retryWorkedAt = performance.now()
     if (!this.active) return
     if (counted && !this.#holding) this.#end(0)
@@ -184,15 +212,15 @@ export class Outage {
     this.#nextProbesAt = now + backoffMs(this.#backoffs++, MIN_PROBE_BACKOFF_MS, MAX_PROBE_BACKOFF_MS)
   }
 
-  #begin(error: OdradekError): void {
+  #begin(error: OdradekError, isStuck = false): void {
     this.#error = error
     this.#beganAt = this.#gaveUpAt = performance.now()
     this.#holding = false
     this.#hasSpare = this.#recent.filter(({ givenUp }) => givenUp).length < MAX_FAILED
-    this.#debt = WINDOW_RECORDS
+    this.#debt = isStuck ? 1 : WINDOW_RECORDS
     this.#backoffs = 0
     this.#grantProbes(this.#beganAt)
-    this.#listener.began(error)
+    this.#listener.began(error, isStuck)
   }
 
   #end(retriesAt: number): void {

@@ -3,9 +3,10 @@ import { callable, fields, must, waitMs } from '../client/checks.ts'
 import type { Client } from '../client/client.ts'
 import { messageOf, OdradekError } from '../errors.ts'
 import type { ConsumerRecord } from '../protocol/records/index.ts'
+import { retryMarkOf } from './dead-letter.ts'
 import { type FailurePolicy, recordError } from './failures.ts'
 import type { Outage, RecordAt } from './outage.ts'
-import type { AnyRecord, CommonEvents, OutageSource, Retry } from './types.ts'
+import type { AnyRecord, CommonEvents, Retry } from './types.ts'
 
 /** A record that has been failing for this long is worth a word. */
 const LONG_RETRY_MS = 5000
@@ -55,6 +56,8 @@ export interface FailedCall {
   readonly history: FailureHistory
   /** No later record of its partition can be tried before it. */
   readonly blocks: boolean
+  /** Nor can any record of another partition. */
+  blocksAll?(): boolean
   readonly stopping: AbortSignal
   /** Whether a seek or the loss of its partition has made it someone else's. */
   voided(): boolean
@@ -75,7 +78,11 @@ export class Retries {
   readonly #client: Client<CommonEvents>
   readonly #failures: FailurePolicy
 
-  constructor(parts: Client<CommonEvents> & { failures: FailurePolicy }, source: OutageSource, plan: RetryPlan) {
+  constructor(
+    parts: Client<CommonEvents> & { failures: FailurePolicy },
+    source: keyof FailurePolicy['outages'],
+    plan: RetryPlan,
+  ) {
     const { failures } = parts
     this.plan = plan
     this.outage = failures.writesLetters || plan.attempts === Infinity ? failures.outages[source] : undefined
@@ -90,7 +97,9 @@ export class Retries {
 
   async recordFailed(call: FailedCall): Promise<AfterCall> {
     const { at, error, attempt, history } = call
-    const { outage } = this
+    // A retry topic gathers the bad records, so only those that were sent there by an outage can show one.
+    const isGathered = this.#failures.isRetryTopic(at.topic) && !retryMarkOf(call.record)?.inOutage
+    const outage = isGathered && !this.outage?.active ? undefined : this.outage
     const again = this.plan.when === undefined || (await this.#asksForRetry(call))
     if (again instanceof OdradekError) return again
     if (call.voided()) return 'left'
@@ -107,10 +116,10 @@ export class Retries {
     const retryTopic = this.#failures.nextRetryTopic(at.topic)
     if (retryTopic) {
       outage?.failed(at, error)
-      return this.#written(call, this.#failures.retryLater(retryTopic, error, call.original()))
+      return this.#written(call, this.#failures.retryLater(retryTopic, error, call.original(), outage?.active === true))
     }
     // `onFailure` is not asked again for each probe.
-    if (history.held) return outage?.mayGiveUp(at, error, call.blocks) ? this.giveUp(call) : this.#retry(call)
+    if (history.held) return outage?.mayGiveUp(at, error, call.blocks) === false ? this.#retry(call) : this.giveUp(call)
     return this.giveUp(call, outage)
   }
 
@@ -146,8 +155,10 @@ export class Retries {
     }
   }
 
-  #retry({ error, attempt, history }: FailedCall): number {
+  #retry(call: FailedCall): number {
+    const { error, attempt, history } = call
     const { attempts, backoffMs: firstMs, maxBackoffMs } = this.plan
+    if (attempts === Infinity && call.blocksAll?.()) this.outage?.blocked(error)
     const delayMs = Math.round(backoffMs(Math.min(attempt, attempts) - 1, firstMs, maxBackoffMs))
     if (performance.now() + delayMs - history.since > LONG_RETRY_MS && !this.outage?.active) {
       this.#failures.warnRarely('STILL_RETRYING', `${error.message}. It is still being retried`, error)

@@ -1,12 +1,15 @@
-import { Alarm, backoffMs } from '../async.ts'
+import { Alarm, backoffMs, sleep } from '../async.ts'
 import type { Client } from '../client/client.ts'
 import { topicRefusal } from '../client/topics.ts'
 import { OdradekError, quote } from '../errors.ts'
+import { isRetriableCode, KafkaCode } from '../protocol/index.ts'
 import { checkSelection, selectTopics, type TopicOptions, type TopicSelection } from './topics.ts'
 import type { CommonOptions, Topics } from './types.ts'
 
 /** A missing topic is asked for again this often at least, since somebody is probably creating it. */
 const MISSING_RETRY_MS = 2000
+/** About five seconds. */
+const UNSETTLED_ATTEMPTS = 9
 
 /** Turns names and patterns into the topics to read, and follows them as the cluster changes. */
 export class Subscription {
@@ -95,6 +98,11 @@ export class Subscription {
     metadata.watch(this, selection.patterns.length > 0 ? 'all' : [...this.#topics, ...selection.names, ...deadLetters])
     await cluster.connect()
     if (refresh) await metadata.refresh()
+    // Taken for missing, a topic that has long existed would be read as a new one, from its beginning.
+    for (let attempt = 0; attempt < UNSETTLED_ATTEMPTS && this.#isUnsettled(selection); attempt++) {
+      await sleep(backoffMs(attempt), cluster.signal)
+      await metadata.refresh()
+    }
     if (selection !== this.#wanted) return
     if (selection.patterns.length === 0) metadata.watch(this, [...selection.names, ...deadLetters])
     this.#selection = selection
@@ -134,6 +142,14 @@ export class Subscription {
     this.#attempts = 0
     if (this.#mustExist) lifecycle.fail(error)
     else reporter.warn(error)
+  }
+
+  /** The broker could not say whether one of the topics exists. */
+  #isUnsettled({ names, patterns }: TopicSelection): boolean {
+    return [...this.#client.cluster.metadata.topics()].some(({ name, errorCode }) => {
+      if (errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION || !isRetriableCode(errorCode)) return false
+      return names.includes(name) || patterns.some((pattern) => pattern.test(name))
+    })
   }
 
   #isMissing(name: string): boolean {

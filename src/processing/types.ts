@@ -74,8 +74,8 @@ export interface RetryTopic {
   delayMs: number
 }
 
-/** Whose calls are failing. */
-export type OutageSource = 'handler' | 'deserializer'
+/** What is failing: calls of the handler or of an async deserializer, or the writes of what handlers send. */
+export type OutageSource = 'handler' | 'deserializer' | 'output'
 
 /** What `health()` gives. `reason` is for people. */
 export interface Health {

@@ -92,7 +92,7 @@ export class Workers<Job> {
 
   #yields(): boolean {
     const { pacer, lifecycle } = this.#processing
-    if (this.#yielding || !pacer.due()) return this.#yielding
+    if (this.#yielding || lifecycle.abandoned || !pacer.due()) return this.#yielding
     this.#yielding = true
     pacer.turn
       ?.then(() => {
@@ -105,7 +105,7 @@ export class Workers<Job> {
 
   async #work(first: Job): Promise<void> {
     const source = this.#source
-    const { pacer, tracing } = this.#processing
+    const { pacer, tracing, lifecycle } = this.#processing
     const worker: Worker = { since: 0, backOff: (ms, wanted, outage) => this.#backOff(worker, ms, wanted, outage) }
     this.#running.add(worker)
     let job: Job | undefined = first
@@ -124,7 +124,7 @@ export class Workers<Job> {
           if (outcome === 'retry') continue
         }
         worker.since = Infinity
-        if (--pacer.countdown <= 0 && pacer.due()) await pacer.turn
+        if (--pacer.countdown <= 0 && !lifecycle.abandoned && pacer.due()) await pacer.turn
         const next: Job | undefined | Promise<Job | undefined> = source.done(job)
         job = undefined
         job = next instanceof Promise ? await next : next

@@ -19,6 +19,8 @@ export class Router {
   readonly #sessions = new Map<number, Session>()
   readonly #alarm = new Alarm(() => this.#lookAgain())
   #leaders = 1
+  /** A session found the budget full, and may have nothing else to wake it. */
+  #wasFull = false
 
   constructor(setup: SessionSetup, options: AnyShareOptions) {
     const { maxBufferedBytes = MAX_BUFFERED_BYTES, maxResponseBytes = MAX_INT32 } = options
@@ -81,11 +83,23 @@ export class Router {
 
   /** What one session may ask for now. Every broker may answer in full, so each gets a part. */
   readonly #limits = (now: number): FetchLimits | undefined => {
-    let free = this.#budget
-    for (const { bufferedBytes } of this.#sessions.values()) free -= bufferedBytes
+    const free = this.#freeBytes()
+    this.#wasFull ||= free <= 0
     const records = Math.ceil(this.#setup.buffer.room(now) / this.#leaders)
     const bytes = Math.min(Math.ceil(Math.min(free, this.#budget / 2) / this.#leaders), this.#maxFetchBytes)
     return records > 0 && bytes > 0 ? { records, bytes } : undefined
+  }
+
+  readonly #freed = (): void => {
+    if (!this.#wasFull || this.#freeBytes() <= 0) return
+    this.#wasFull = false
+    for (const session of this.#sessions.values()) session.wake()
+  }
+
+  #freeBytes(): number {
+    let free = this.#budget
+    for (const { bufferedBytes } of this.#sessions.values()) free -= bufferedBytes
+    return free
   }
 
   #route(): void {
@@ -105,7 +119,8 @@ export class Router {
     }
     this.#leaders = Math.max(1, byLeader.size)
     for (const nodeId of byLeader.keys()) {
-      if (!this.#sessions.has(nodeId)) this.#sessions.set(nodeId, new Session(this.#setup, nodeId, this.#limits))
+      if (!this.#sessions.has(nodeId))
+        this.#sessions.set(nodeId, new Session(this.#setup, nodeId, { limits: this.#limits, freed: this.#freed }))
     }
     for (const [nodeId, session] of this.#sessions) session.assign(byLeader.get(nodeId) ?? [])
   }

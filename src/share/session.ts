@@ -51,10 +51,17 @@ export interface FetchLimits {
   bytes: number
 }
 
+/** The memory that the sessions of a member share. */
+export interface SessionBudget {
+  limits(now: number): FetchLimits | undefined
+  /** A session may hold less than it did. */
+  freed(): void
+}
+
 /** The share session with one broker. Fetches and acknowledgements count on one epoch, so they go one at a time. */
 export class Session {
   readonly #setup: SessionSetup
-  readonly #limits: (now: number) => FetchLimits | undefined
+  readonly #budget: SessionBudget
   readonly #locks: Locks
   readonly #nodeId: number
   readonly #channel: Channel
@@ -77,9 +84,9 @@ export class Session {
   #closing = false
   #scheduled: NodeJS.Immediate | undefined
 
-  constructor(setup: SessionSetup, nodeId: number, limits: (now: number) => FetchLimits | undefined) {
+  constructor(setup: SessionSetup, nodeId: number, budget: SessionBudget) {
     this.#setup = setup
-    this.#limits = limits
+    this.#budget = budget
     this.#nodeId = nodeId
     this.#channel = setup.processing.cluster.channel(nodeId, 'fetch')
     this.#locks = new Locks(setup.processing, setup.settings, setup.buffer)
@@ -137,6 +144,7 @@ export class Session {
         this.#request = undefined
         this.wake()
       })
+    this.#budget.freed()
   }
 
   #nextRequest(now: number): Promise<void> | undefined {
@@ -155,7 +163,7 @@ export class Session {
       this.#retryAt,
       routes.reduce((at, route) => Math.min(at, route.retryAt), Infinity),
     )
-    const limits = retryAt <= now ? this.#limits(now) : undefined
+    const limits = retryAt <= now ? this.#budget.limits(now) : undefined
     const due = routes.filter((route) => route.retryAt <= now)
     // A fetch that carried releases would get those very records, before a member that has no outage could.
     const releasesFirst = this.#setup.processing.failures.outages.handler.active && locks.outcomesDueAt < Infinity

@@ -1,7 +1,9 @@
+import { once } from 'node:events'
+import { Consumer } from 'odradek'
 import { encodeBatch } from 'odradek/protocol'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { memberOf } from '../admin/support.ts'
-import { unique } from '../support/index.ts'
+import { unique, waitFor } from '../support/index.ts'
 import { sharedCluster, start } from './support.ts'
 
 const { cluster, run, topicOf } = await sharedCluster()
@@ -37,6 +39,30 @@ describe('skip', () => {
     expect((await skip(group, topic, 1, '--execute')).code).toBe(0)
     expect(await skip(group, topic, 1, '--execute')).toMatchObject(failure('it is past it, at 2'))
     expect(commits(group)).toEqual([2, 1])
+  })
+
+  test("under key ordering, the error's command skips that record alone, and nothing that was done repeats", async () => {
+    const topic = topicOf(['slow', 'bad', 'fine', 'worse', 'fine'].map((value, n) => ({ key: `k${n}`, value })))
+    const groupId = unique('group')
+    const serve = async (eachRecord) => {
+      const logger = { warn() {}, error() {} }
+      const consumer = new Consumer({ brokers: cluster.brokers, groupId, topics: topic, until: 'end', logger })
+      await consumer.run({ ordering: 'key', concurrency: 5, retry: { attempts: 2, backoffMs: 1 }, eachRecord })
+    }
+    let finished = 0
+    const error = await serve(async ({ value }, { stopping }) => {
+      if (String(value) === 'fine') return finished++
+      await (String(value) === 'bad' ? waitFor(() => finished === 2) : stopping.aborted || once(stopping, 'abort'))
+      throw new Error('No')
+    }).catch((thrown) => thrown)
+    expect(error.message).toContain('-o 1 --ahead --execute')
+    expect(await skip(groupId, topic, 1, '--execute')).toMatchObject(failure('add --ahead'))
+    expect((await skip(groupId, topic, 1, '--ahead', '--execute')).lines[0]).toContain('stays at 0')
+    expect(await skip(groupId, topic, 1, '--ahead', '--execute')).toMatchObject(failure('already done'))
+    expect((await skip(groupId, topic, 0, '--execute')).code).toBe(0)
+    const handled = []
+    await serve(({ value }) => handled.push(String(value)))
+    expect(handled).toEqual(['worse'])
   })
 
   test('finds a group at a record that lies behind markers and aborted records', async () => {

@@ -12,6 +12,13 @@ test.each([
   expect(requiredText(source)).toBe(text)
 })
 
+test.each([
+  [String.raw`\p{Lu}cole`, 'École', true],
+  ['[😁]', '😀', false],
+])('%s on %s is %s', (pattern, text, matches) => {
+  expect(searchFor(pattern, {})(Buffer.from(text))).toBe(matches)
+})
+
 test('a search agrees with RegExp', () => {
   const pieces = String.raw`a b ab . * + ? {2} {0,1} { } ( ) (?: (?! | [ab] [^a] [] ] \. \\ \b \d \( \1 ^ $ é 😀`.split(
     ' ',
@@ -25,7 +32,7 @@ test('a search agrees with RegExp', () => {
     fc.property(joined(pieces, 6), texts, (pattern, values) => {
       let expression: RegExp
       try {
-        expression = new RegExp(pattern, 'm')
+        expression = new RegExp(pattern, pattern.includes('😀') ? 'mu' : 'm')
       } catch {
         return fc.pre(false)
       }

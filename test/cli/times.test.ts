@@ -31,6 +31,8 @@ test.each([
   ['1772375400', 'write 1772375400000'],
   ['20260301', 'has no unit'],
   ['15', 'has no unit'],
+  ['202603011430', 'may be a date or a count'],
+  ['2026-03-01-10:00', 'a time of day or a zone'],
   ['1M', 'minutes or months'],
   ['3 months', 'unknown unit'],
   ['2026-02-30', 'that exists'],

@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process'
+import { open } from 'node:fs/promises'
 import { header } from 'odradek'
 import { describe, expect, test } from 'vitest'
 import { unique } from '../support/index.ts'
@@ -59,6 +61,22 @@ describe('produce', () => {
     )
     expect([code, values(topic)]).toEqual([1, ['a', 'b']])
     expect(stderr).toMatch(new RegExp(`^odradek: Line 4: .*${cause}.*The first 3 lines were written\n$`))
+  })
+
+  test('counts the bytes of --header, so that no line follows one that is too large', async () => {
+    const topic = topicOf([])
+    cluster.configureTopic(topic, { 'max.message.bytes': 2000 })
+    const { code } = await produce(`a\n${'x'.repeat(1700)}\nafter\n`, topic, '--header', `h=${'y'.repeat(400)}`)
+    expect([code, values(topic)]).toEqual([1, ['a']])
+  })
+
+  test('ends at a bad line of a named pipe that stays open', async () => {
+    const [topic, pipe] = [topicOf([]), `${save('')}.pipe`]
+    execFileSync('mkfifo', [pipe])
+    const command = start(['produce', '-b', cluster.brokers, '-t', topic, '-K', ':', pipe])
+    await using writer = await open(pipe, 'w')
+    await writer.write('k:a\nbad\n')
+    expect([(await command.exited).code, values(topic)]).toEqual([1, ['a']])
   })
 
   test('refuses UTF-16, a missing file and a missing topic', async () => {

@@ -8,7 +8,7 @@ export const FENCED = /^ *```(\w*).*\n([^]*?)^ *```$/gm
 export const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
 
 const docs = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md'))
-export const pages = ['README.md', ...docs.map((name) => `docs/${name}`)]
+export const pages = ['README.md', 'CHANGELOG.md', ...docs.map((name) => `docs/${name}`)]
 
 export const prose = (page: string) => read(page).replace(FENCED, '')
 

@@ -39,14 +39,14 @@ describeBoth('examples', (backend) => {
     return { topic, committed, env: { KAFKA_BROKERS: backend.brokers, TOPIC: topic, GROUP_ID: topic } }
   }
 
-  test('the tutorial prints its assignment, commits each record, and leaves on Ctrl-C', async () => {
+  test('the poll loop prints its assignment, commits each record, and leaves on Ctrl-C', async () => {
     const { topic, env, committed } = await createTopic()
     await backend.produce(topic, [{ key: 'ada', value: 'tea' }, { value: 'jam' }])
-    const tutorial = start('tutorial', env)
-    await tutorial.waitForLine('offset 1')
+    const loop = start('poll-loop', env)
+    await loop.waitForLine('offset 1')
     await expect.poll(committed).toEqual([2])
-    await endsCleanly(tutorial, 'SIGINT')
-    expect(tutorial.lines).toEqual([
+    await endsCleanly(loop, 'SIGINT')
+    expect(loop.lines).toEqual([
       `assigned ${topic}-0`,
       'partition 0 offset 0 {"key":"ada","value":"tea"}',
       'partition 0 offset 1 {"key":null,"value":"jam"}',

@@ -25,6 +25,12 @@ afterEach(async () => {
   await cluster.close()
 })
 
+test('settings that kafkajs takes as "not set" work', async () => {
+  const kafka = new Kafka({ brokers: [cluster.brokers], ssl: '', connectionTimeout: 0, requestTimeout: 0 } as never)
+  const producer = kafka.producer({ metadataMaxAge: Infinity })
+  await expect(producer.connect().finally(() => producer.disconnect())).resolves.toBeUndefined()
+})
+
 test('a wrong setting is refused under its kafkajs name, and numbers may be text', async () => {
   expect(() => rig.consumer({ sessionTimeout: Number.NaN })).toThrow(/"sessionTimeout" must be a whole number/)
   const consumer = await rig.subscribed({ sessionTimeout: '20000' as never, rackId: '' }, { ssl: null as never })

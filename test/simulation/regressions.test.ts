@@ -1,6 +1,6 @@
 // Faults that the simulation found, each cut down to its cause, since a seed's history changes with the code.
 import { expect, test } from 'vitest'
-import { Consumer, type ConsumerRecord } from '../../src/index.ts'
+import { Consumer, type ConsumerRecord, ShareConsumer } from '../../src/index.ts'
 import { startCluster } from '../../src/testing/index.ts'
 
 const logger = { warn() {}, error() {} }
@@ -107,4 +107,83 @@ test('after a truncation, commit(record) does not mark the record that has taken
   await running
   // Under the old epoch, offset 2 would be found to be cut. Under the new one, it passes the record in hand.
   expect(offset === 2n && leaderEpoch === 1).toBe(false)
+})
+
+test('commit(record) of a deleted topic does not mark the record at its offset in the new one', async () => {
+  await using cluster = await startCluster()
+  cluster.createTopic('orders')
+  cluster.produce('orders', ['old'])
+  const options = { brokers: cluster.brokers, groupId: 'g', topics: 'orders', autoCommit: false, metadataMaxAgeMs: 50 }
+  await using consumer = new Consumer({ ...options, logger })
+  const inHand = new Map<string, { record: ConsumerRecord; finish: () => void }>()
+  const running = consumer.run({
+    ordering: 'none',
+    concurrency: 2,
+    eachRecord: (record) => new Promise<void>((finish) => inHand.set(String(record.value), { record, finish })),
+  })
+  await expect.poll(() => inHand.size).toBe(1)
+  cluster.deleteTopic('orders')
+  cluster.createTopic('orders')
+  cluster.produce('orders', ['new'])
+  await expect.poll(() => inHand.size).toBe(2)
+  await consumer.commit(inHand.get('old')!.record)
+  const offset = cluster.committed('g')[0]?.offset ?? 0n
+  for (const { finish } of inHand.values()) finish()
+  consumer.stop()
+  await running
+  expect(offset).toBe(0n)
+})
+
+test.each(['orders', /^orders$/])(
+  "a passing error in the first metadata does not make %s look new to 'latest'",
+  async (topics) => {
+    await using cluster = await startCluster()
+    cluster.createTopic('orders')
+    cluster.produce('orders', ['history'])
+    cluster.intercept('Metadata', (call) => call.fail('LEADER_NOT_AVAILABLE'), { times: 2 })
+    await using consumer = new Consumer({
+      brokers: cluster.brokers,
+      topics,
+      from: 'latest',
+      metadataMaxAgeMs: 50,
+      logger,
+    })
+    await consumer.connect()
+    cluster.produce('orders', ['news'])
+    expect(String((await consumer.poll(30_000))[0]?.value)).toBe('news')
+  },
+)
+
+test("'latest' passes nothing that was written while its lookup waited for a leader", async () => {
+  await using cluster = await startCluster()
+  cluster.createTopic('orders')
+  cluster.produce('orders', [{ value: 'history', timestamp: 1 }])
+  let isBack = false
+  cluster.intercept('ListOffsets', (call) => (isBack ? undefined : call.fail('LEADER_NOT_AVAILABLE')))
+  const options = { brokers: cluster.brokers, topics: 'orders', from: 'latest', connectTimeoutMs: 1500 } as const
+  await using consumer = new Consumer({ ...options, logger })
+  await consumer.connect()
+  cluster.produce('orders', ['news'])
+  isBack = true
+  expect(String((await consumer.poll(30_000))[0]?.value)).toBe('news')
+})
+
+test('a share session that found the budget full fetches again when another has freed it', async () => {
+  await using cluster = await startCluster({ brokers: 3 })
+  cluster.createTopic('orders', { partitions: 3 })
+  cluster.configureGroup('g', { 'share.auto.offset.reset': 'earliest' })
+  const records = [0, 1, 2].flatMap((partition) =>
+    Array.from({ length: 1 + 10 * partition }, () => ({ partition, value: Buffer.alloc(2000) })),
+  )
+  cluster.produce('orders', records, { batchRecords: 1 })
+  await using consumer = new ShareConsumer({
+    brokers: cluster.brokers,
+    groupId: 'g',
+    topics: 'orders',
+    maxBufferedBytes: 1024,
+    logger,
+  })
+  let count = 0
+  await consumer.run({ eachRecord: () => ++count === records.length && consumer.stop() })
+  expect(consumer.stats().accepted).toBe(records.length)
 })

@@ -29,7 +29,8 @@ export function parseTime(flag: string, given: string, now = Date.now()): Date {
     const day = new Date(now)
     return new Date(day.getFullYear(), day.getMonth(), day.getDate() - (/^y/i.test(text) ? 1 : 0))
   }
-  if (/^\d{12,13}$/.test(text)) return new Date(Number(text))
+  if (/^\d{13}$/.test(text)) return new Date(Number(text))
+  if (/^(\d{12}|\d{14})$/.test(text)) throw refuse('may be a date or a count. Write a date as YYYY-MM-DD HH:MM')
   if (/^\d{9,10}$/.test(text)) throw refuse(`may be seconds or milliseconds since 1970. For seconds, write ${text}000`)
   if (/^-?\d+$/.test(text))
     throw refuse(`has no unit, and is not taken as an offset here. Write a time such as ${EXAMPLES}`)
@@ -90,6 +91,8 @@ function calendarTime(match: RegExpExecArray, refuse: Refuse): Date {
   if (new Date(clock).toJSON() !== clock) throw refuse('is not a date and time that exists')
   const clockMs = Date.parse(clock)
   if (utc) return new Date(clockMs)
+  if (sign && match[4] === undefined)
+    throw refuse('may end in a time of day or a zone. Put T or a space before the hour')
   if (sign) return new Date(clockMs - Number(`${sign}1`) * (Number(zoneHours) * 60 + Number(zoneMinutes)) * MINUTE_MS)
   if (match[4] === undefined) return new Date(clock.slice(0, -1))
 

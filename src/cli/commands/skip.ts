@@ -1,4 +1,7 @@
+import { Call } from '../../admin/call.ts'
 import { requireNoMembers } from '../../admin/groups.ts'
+import { checkpointAfter, type Skip } from '../../admin/skip.ts'
+import { createClient } from '../../client/client.ts'
 import { OdradekError, quote } from '../../errors.ts'
 import type { ConsumerRecord } from '../../protocol/records/index.ts'
 import {
@@ -17,12 +20,21 @@ import { type Extent, Session } from '../connection/session.ts'
 import { gatherSettings } from '../connection/settings.ts'
 import { SKIP_HELP } from '../help.ts'
 import { formatNamed } from '../reading/formats.ts'
-import { firstRecords } from '../reading/scan.ts'
+import { firstRecords, leaderEpochAt } from '../reading/scan.ts'
 import type { Output } from '../terminal/output.ts'
 import { jsonLine, paragraphs } from '../terminal/table.ts'
 import { named, ONLY_A_PLAN } from '../terminal/words.ts'
 
-const FLAGS = { ...COMMON_FLAGS, ...GROUP, ...TOPIC, ...PARTITION, ...OFFSET, ...EXECUTE, ...JSON_OUTPUT } as const
+const FLAGS = {
+  ...COMMON_FLAGS,
+  ...GROUP,
+  ...TOPIC,
+  ...PARTITION,
+  ...OFFSET,
+  ...EXECUTE,
+  ...JSON_OUTPUT,
+  ahead: { type: 'boolean' },
+} as const
 const BAD_BATCHES = ['CORRUPT_BATCH', 'BATCH_TOO_LARGE']
 const SHOWN_CHARS = 2000
 
@@ -57,26 +69,50 @@ export async function skip(args: string[], output: Output, signal: AbortSignal):
     const next = await findNext(session, extent, before !== null && before > extent.start ? before : extent.start)
     if (!next) throw refuse('it has read all that is there')
     if (offset < next.offset) throw refuse(`that offset has no record, and the group goes on at ${next.offset}`)
-    if (offset >= next.after) {
+    const isAhead = offset >= next.after
+    if (isAhead && !flags.ahead) {
       const place =
         before === null ? `it has no commit there, and the first record is ${next.offset}` : `it is at ${next.offset}`
-      throw refuse(`${place}. To pass over the records between them too, use odradek reset`)
+      throw refuse(
+        `${place}, and has not finished the records from there on. ` +
+          'If its members work on records side by side, add --ahead to skip this one and keep the others',
+      )
     }
 
-    const { after, record } = next
-    if (flags.execute) await admin.commitOffsets(groupId, [{ ...target, nextOffset: after }])
+    const record = isAhead ? (await findNext(session, extent, offset))?.record : next.record
+    const leaderEpoch = isAhead && record?.offset === offset ? await leaderEpochAt(session, record) : -1
+    if (isAhead && leaderEpoch < 0) throw refuse('that offset has no record that can be skipped ahead of the commit')
+    const after = isAhead ? next.offset : next.after
+    const ahead = isAhead ? { from: offset, to: offset + 1n, leaderEpoch } : undefined
+    const checkpoint = await checkpointFor(session, { ...target, groupId, nextOffset: after, ahead })
+    if ('refusal' in checkpoint) throw refuse(checkpoint.refusal)
+
+    if (flags.execute) await admin.commitOffsets(groupId, [{ ...target, nextOffset: after, ...checkpoint }])
     const executed = flags.execute === true
     if (flags.json) return output.show(jsonLine({ groupId, ...target, before, after, wholeBatch: !record, executed }))
     const what = record ? 'this record' : `the unreadable batch at offsets ${next.offset} to ${after - 1n}`
-    const move = `its commit for ${named(target)} ${executed ? 'went' : 'goes'} from ${before ?? 'none'} to ${after}`
+    const move = isAhead
+      ? `stays at ${after}, and lists offset ${offset} as done`
+      : `${executed ? 'went' : 'goes'} from ${before ?? 'none'} to ${after}`
     await output.show(
       paragraphs(
-        `Group ${quote(groupId)} ${executed ? 'has skipped' : 'would skip'} ${what}: ${move}.`,
+        `Group ${quote(groupId)} ${executed ? 'has skipped' : 'would skip'} ${what}: its commit for ${named(target)} ${move}.`,
         record && preview(record),
         !executed && ONLY_A_PLAN,
       ),
     )
   })
+}
+
+async function checkpointFor(session: Session, move: Omit<Skip, 'topicId'>): ReturnType<typeof checkpointAfter> {
+  const topicId = (await session.admin.describeTopics([move.topic]))[0]?.topicId ?? null
+  const client = createClient({}, session.options, [])
+  try {
+    const work = (call: Call): ReturnType<typeof checkpointAfter> => checkpointAfter(call, { ...move, topicId })
+    return await Call.run(client, 'Reading the commit', client.cluster.requestTimeoutMs, work)
+  } finally {
+    await client.lifecycle.close()
+  }
 }
 
 async function findNext(session: Session, extent: Extent, offset: bigint): Promise<Obstacle | undefined> {

@@ -5,6 +5,7 @@ import { parseTopic } from '../arguments/values.ts'
 import { Session } from '../connection/session.ts'
 import { gatherSettings } from '../connection/settings.ts'
 import { TOPICS_HELP } from '../help.ts'
+import { usageError } from '../messages.ts'
 import type { Output } from '../terminal/output.ts'
 import { jsonLine, paragraphs, table } from '../terminal/table.ts'
 import { counted } from '../terminal/words.ts'
@@ -12,6 +13,9 @@ import { counted } from '../terminal/words.ts'
 const FLAGS = { ...COMMON_FLAGS, ...TOPIC, ...JSON_OUTPUT, internal: { type: 'boolean' } } as const
 
 export async function topics(args: string[], output: Output, signal: AbortSignal): Promise<void> {
+  if (/^(create|delete|alter)$/.test(args[0] ?? '') && /^[^-]/.test(args[1] ?? '')) {
+    throw usageError('odradek topics only lists and shows topics. Use kafka-topics.sh, or Admin from code')
+  }
   const flags = parseFlags('topics', args, FLAGS, 'topic')
   if (flags.help) return output.show(TOPICS_HELP)
   const topic = flags.topic === undefined ? undefined : parseTopic(flags.topic)

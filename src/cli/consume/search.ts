@@ -9,7 +9,8 @@ const SPECIAL = /[\\^$.*+?()[\]{}|]/g
 /** An escape, a class or a character of a regular expression, and its quantifier. */
 const TOKEN = /(\\.|\[(?:\\.|[^\]\\])*\]|.)([*+?]\??|\{\d+,?\d*\}\??)?/gs
 /** Escapes that are longer than two characters. */
-const LONG_ESCAPE = /\\[uxck\d]/
+const LONG_ESCAPE = /\\[uxckpP\d]/
+const NEEDS_UNICODE = /\\[pPu]\{|[\u{10000}-\u{10ffff}]/u
 /** How much of the data shows which bytes are rare in it. */
 const SAMPLE_BYTES = 256 * 1024
 /** Node finds a text of up to this length by its first byte, with `memchr`. */
@@ -67,7 +68,8 @@ function compile(source: string, flags: string): RegExp {
   // A pattern that backtracks without end would block Ctrl-C too.
   setFlagsFromString('--enable-experimental-regexp-engine-on-excessive-backtracks')
   try {
-    return new RegExp(source, flags)
+    // Unicode mode is stricter about escapes, so it is used only where a pattern needs it.
+    return new RegExp(source, NEEDS_UNICODE.test(source) ? `${flags}u` : flags)
   } catch (error) {
     throw usageError(`--grep: ${messageOf(error)}. To look for that very text, add --literal`)
   }

@@ -1,5 +1,5 @@
-import { fstatSync, read } from 'node:fs'
-import { open as openFile } from 'node:fs/promises'
+import { fstatSync, open as openFile, read } from 'node:fs'
+import { Socket } from 'node:net'
 import { addAbortSignal } from 'node:stream'
 import { promisify } from 'node:util'
 import { abortable, closedError } from '../../async.ts'
@@ -50,16 +50,12 @@ export function lineAt(block: Buffer, start: number, end: number): Buffer {
 async function* chunksOf(file = '-', signal: AbortSignal): AsyncGenerator<Buffer> {
   const path = file === '-' ? undefined : expandHome(file)
   try {
-    if (path === undefined && fstatSync(STDIN).isFile()) yield* fileChunks(STDIN, signal)
-    else if (path === undefined) yield* addAbortSignal(signal, process.stdin)
-    else {
-      const handle = await openFile(path)
-      try {
-        yield* fileChunks(handle.fd, signal)
-      } finally {
-        await handle.close()
-      }
-    }
+    const fd = path === undefined ? STDIN : await abortable(promisify(openFile)(path, 'r'), signal)
+    const stats = fstatSync(fd)
+    if (path === undefined && !stats.isFile() && !stats.isDirectory()) yield* addAbortSignal(signal, process.stdin)
+    // A read from a pipe waits for its writer, and as a file's read it would keep the process from ending.
+    else if (stats.isFIFO()) yield* addAbortSignal(signal, new Socket({ fd, writable: false }))
+    else yield* fileChunks(fd, signal)
   } catch (error) {
     throw signal.aborted ? closedError() : unreadable(file, 'the command line', error)
   }

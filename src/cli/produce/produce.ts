@@ -27,7 +27,7 @@ export async function produce(args: string[], output: Output, signal: AbortSigna
   if (flags.help) return output.show(PRODUCE_HELP)
   const topic = parseTopic(required(flags.topic, 'a topic with -t', 'produce'))
   const compression = choice('--compression', flags.compression ?? 'none', ['none', 'gzip', 'snappy', 'lz4', 'zstd'])
-  const { parse, partition } = parserFor(topic, flags)
+  const { parse, partition, addedBytes } = parserFor(topic, flags)
 
   await Session.run(gatherSettings(flags, process.env), signal, async (session) => {
     // Without the signal: after Ctrl-C, what has been sent is still seen through.
@@ -41,7 +41,8 @@ export async function produce(args: string[], output: Output, signal: AbortSigna
       if (partition !== undefined && partition >= rules.partitions) await session.extents([{ topic, partition }])
       await Promise.all([session.admin.close(), core.partitions(topic)])
       if (isTyped && !flags.quiet) tell('Each line that you type becomes a record. End with Ctrl-D')
-      await writeAll(new LineWriter(core, parse, rules, progress), flags.file, signal)
+      const forLines = { ...rules, maxBytes: rules.maxBytes - addedBytes }
+      await writeAll(new LineWriter(core, parse, forLines, progress), flags.file, signal)
       complete = true
     } finally {
       progress.end(complete)

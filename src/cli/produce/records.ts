@@ -14,6 +14,8 @@ export const RECORD_FLAGS = {
   header: { type: 'string', multiple: true },
 } as const
 
+const LENGTH_BYTES = 10
+
 export interface TopicRecord extends LineRecord {
   topic: string
 }
@@ -21,8 +23,11 @@ export interface TopicRecord extends LineRecord {
 /** Gives undefined for a line that holds nothing. Throws `BadLine`. */
 export type Parser = (line: Buffer) => TopicRecord | undefined
 
-/** `partition` is the one that all records go to, if the flags name one. */
-export function parserFor(topic: string, flags: Flags<typeof RECORD_FLAGS>): { parse: Parser; partition?: number } {
+/** `partition` is the one that all records go to, if the flags name one. `addedBytes` is at least what they add to a line. */
+export function parserFor(
+  topic: string,
+  flags: Flags<typeof RECORD_FLAGS>,
+): { parse: Parser; partition?: number; addedBytes: number } {
   const format = choice('--format', flags.format ?? 'value', ['value', 'json'])
   const [keyFlag, other] = (['key', 'key-separator'] as const).filter((name) => flags[name] !== undefined)
   if (other) throw usageError(`--${keyFlag} and --${other} both give the key. Give one of them`)
@@ -35,6 +40,11 @@ export function parserFor(topic: string, flags: Flags<typeof RECORD_FLAGS>): { p
   const partition =
     flags.partition === undefined || /^any$/i.test(flags.partition) ? undefined : parsePartition(flags.partition)
 
+  const addedBytes = [flags.key ?? '', ...(flags.header ?? [])].reduce(
+    (sum, text) => sum + Buffer.byteLength(text) + LENGTH_BYTES,
+    0,
+  )
+
   if (format === 'json') {
     const parse: Parser = (line) => {
       if (isBlank(line)) return undefined
@@ -42,7 +52,7 @@ export function parserFor(topic: string, flags: Flags<typeof RECORD_FLAGS>): { p
       if (flags.partition !== undefined) record.partition = partition
       return { ...record, topic, headers: [...record.headers, ...headers] }
     }
-    return { parse, partition }
+    return { parse, partition, addedBytes }
   }
 
   const key = flags.key === undefined ? null : Buffer.from(flags.key)
@@ -59,7 +69,7 @@ export function parserFor(topic: string, flags: Flags<typeof RECORD_FLAGS>): { p
     record.value = line.subarray(at + separator.length)
     return record
   }
-  return { parse, partition }
+  return { parse, partition, addedBytes }
 }
 
 function isBlank(line: Buffer): boolean {

@@ -2,6 +2,7 @@
 import type { LogOffset } from '../../admin/index.ts'
 import { closedError } from '../../async.ts'
 import { Consumer } from '../../consumer/consumer.ts'
+import { portOf } from '../../consumer/port.ts'
 import type { ConsumerOptions } from '../../consumer/types.ts'
 import { partitionKey, type TopicPartition, topicPartition } from '../../partitions.ts'
 import type { ConsumerRecord } from '../../protocol/records/index.ts'
@@ -97,4 +98,16 @@ export function firstRecords(
     return 'stop'
   }
   return scan(session, { ranges, judgeFor: () => judge, options: { fetch: SMALL_FETCHES, signal } })
+}
+
+/** Of the batch that holds this record, or -1 if it has none. */
+export async function leaderEpochAt(session: Session, { topic, partition, offset }: LogOffset): Promise<number> {
+  const options = { ...session.options, isolation: session.isolation, fetch: SMALL_FETCHES }
+  const consumer = new Consumer({ ...options, partitions: [{ topic, partition, offset }], until: 'end' })
+  try {
+    await consumer.poll(Infinity, { maxRecords: 1 })
+    return portOf(consumer).delivered({ topic, partition })?.leaderEpoch ?? -1
+  } finally {
+    await consumer.close()
+  }
 }

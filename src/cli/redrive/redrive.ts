@@ -70,7 +70,7 @@ export async function redrive(args: string[], output: Output, signal: AbortSigna
     const executed = flags.execute === true
     if (executed && letters > 0) await write(session, selection, plan, letters)
     const report = { letters, targets: rows, ...plan.leftOut, executed }
-    await output.show(flags.json ? jsonLine(report) : inWords(report))
+    await output.show(flags.json ? jsonLine(report) : inWords(report, selection))
   })
 }
 
@@ -125,13 +125,16 @@ async function write(session: Session, selection: Selection, { ranges, targets }
   }
 }
 
-function inWords(report: Plan['leftOut'] & { letters: number; targets: Row[]; executed: boolean }): string {
+function inWords(
+  report: Plan['leftOut'] & { letters: number; targets: Row[]; executed: boolean },
+  { from, until, error, group }: Selection,
+): string {
   const { letters, targets, alreadyRedriven, duplicates, withoutOrigin, executed } = report
   const names = [...new Set(targets.map(({ topic }) => quote(topic)))].join(' or ')
   const rows = targets.map((row) => [row.topic, row.letters, row.error === null ? '(other errors)' : row.error || null])
   const lines = [
     letters === 0
-      ? 'There are no letters to write back.'
+      ? `There are no letters to write back${(from ?? until ?? error ?? group) === undefined ? '' : ' among those that pass the filters'}.`
       : `${counted(letters, 'letter')} ${executed ? 'written' : 'would be written'} back.\nEvery group that reads ` +
         `${names} will see them again, also groups that handled them the first time.`,
     alreadyRedriven > 0 && `Left out: ${counted(alreadyRedriven, 'letter')} that an earlier run wrote back.`,

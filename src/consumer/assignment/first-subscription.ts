@@ -4,6 +4,9 @@ import type { CommittedOffset } from '../../group/index.ts'
 import type { TopicPartition } from '../../partitions.ts'
 import type { Processing } from '../../processing/processing.ts'
 
+/** A lookup that takes this long has waited for a leader. */
+const LATE_MS = 1000
+
 interface Noted {
   readonly topicId: string
   /** How many partitions the topic had when it was first subscribed to, by this member or by its group. */
@@ -52,7 +55,7 @@ export class FirstSubscription {
     }
     const found = partitions.flatMap((tp) => {
       if (!this.matters(tp.topic)) return []
-      const position = this.#finder.findPosition(tp, this.#fromOf(tp.topic))
+      const position = this.#find(tp)
       this.#noted(tp.topic, true).positions.set(tp.partition, position)
       return position
     })
@@ -105,6 +108,15 @@ export class FirstSubscription {
       since === Infinity ? undefined : this.#finder.findPosition(tp, new Date(since)),
     ])
     return noted && first && first.offset < noted.offset ? first : noted
+  }
+
+  /** Producers write as soon as a leader is back, so an end that is found late may lie past new records. */
+  async #find(tp: TopicPartition): Promise<Position | undefined> {
+    const [from, askedAt] = [this.#fromOf(tp.topic), Date.now()]
+    const found = await this.#finder.findPosition(tp, from)
+    if (from !== 'latest' || !found || Date.now() - askedAt < LATE_MS) return found
+    const first = await this.#finder.findPosition(tp, new Date(askedAt))
+    return first && first.offset < found.offset ? first : found
   }
 
   /** A topic that was not there when this member subscribed, or has been created again since, had no partitions. */

@@ -33,8 +33,8 @@ export class ReleasedPartitions {
   take(tp: TopicPartition): bigint {
     const released = this.#released.get(partitionKey(tp))
     if (released) this.#check(released)
-    // The group's leader may see the topic again before this member does, and the gap is still to be reported.
-    if (released?.missingSince === undefined) this.#released.delete(partitionKey(tp))
+    // Until fresh metadata has shown the topic, a gap may still have to be reported.
+    if (released?.missingSince === undefined && released?.done === undefined) this.#released.delete(partitionKey(tp))
     return released?.handedOutEnd ?? 0n
   }
 

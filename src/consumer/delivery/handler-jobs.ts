@@ -7,8 +7,10 @@ import { type FailedCall, FailureHistory, Retries, type RetryPlan } from '../../
 import type { Call } from '../../processing/tracing.ts'
 import type { AnyRecord } from '../../processing/types.ts'
 import type { AfterFailure, JobSource, Worker } from '../../processing/workers.ts'
+import { OutputRefused } from '../output/attempts.ts'
 import type { Outputs } from '../output/outputs.ts'
-import { notWritten, Staging } from '../output/staging.ts'
+import { notWritten, Stagings } from '../output/staging.ts'
+import { outputProblem } from '../output/writer.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
 import type { RunContext } from '../types.ts'
 import { type Failing, type Job, partsOf, type Scheduler } from './jobs.ts'
@@ -25,7 +27,11 @@ export interface RunPlan {
   mayGiveUp: boolean
   seeks?: { seek(target: RecordAt): void }
   outputs: Outputs
+  /** For telling that every partition is stuck. */
+  assignment?: { readonly partitions: Iterable<Partition> }
 }
+
+const HELD_OUTPUT_MS = 1000
 
 /** The jobs of `run`: calls the handler, retries what fails, and gives up what goes on failing. */
 export class HandlerJobs implements JobSource<Job> {
@@ -34,6 +40,7 @@ export class HandlerJobs implements JobSource<Job> {
   readonly #plan: RunPlan
   readonly #scheduler: Scheduler
   readonly #retries: Retries
+  readonly #stagings: Stagings
 
   constructor(processing: Processing, queue: ReadyQueue, plan: RunPlan) {
     this.#processing = processing
@@ -41,6 +48,7 @@ export class HandlerJobs implements JobSource<Job> {
     this.#plan = plan
     this.#scheduler = plan.scheduler
     this.#retries = new Retries(processing, 'handler', plan.retry)
+    this.#stagings = new Stagings(plan.outputs)
   }
 
   accepts(partition: Partition): boolean {
@@ -62,7 +70,10 @@ export class HandlerJobs implements JobSource<Job> {
   done(job: Job): Job | undefined | Promise<Job | undefined> {
     this.#plan.outputs.writer.write(job, job.staging?.close())
     if (job.failing !== undefined) return this.#doneAfterFailure(job, job.failing)
-    this.#retries.outage?.succeeded(job.batch?.size)
+    const { outage } = this.#retries
+    // A record of a retry topic has failed before.
+    if (outage?.active && this.#processing.failures.isRetryTopic(job.lease.partition.topic)) outage.retryWorked()
+    outage?.succeeded(job.batch?.size)
     return this.#scheduler.done(job)
   }
 
@@ -74,7 +85,7 @@ export class HandlerJobs implements JobSource<Job> {
     const { handler, batches, outputs } = this.#plan
     outputs.writer.beforeCall?.(job)
     const { lease, failing } = job
-    const context = (job.staging ??= new Staging(outputs)).open(job.context)
+    const context = (job.staging = this.#stagings.after(job.staging)).open(job.context)
     if (failing === undefined && job.batch === undefined)
       return handler(lease.slice.record(job.index) as never, context)
     if (failing?.records instanceof OdradekError) throw failing.records
@@ -95,7 +106,9 @@ export class HandlerJobs implements JobSource<Job> {
   async failed(job: Job, cause: unknown, worker: Worker): Promise<AfterFailure> {
     const { batch, context } = job
     notWritten(job.staging?.close())
-    this.#plan.outputs.writer.failed?.(job)
+    job.staging = undefined
+    const refused = cause instanceof OutputRefused ? cause : undefined
+    if (!refused) this.#plan.outputs.writer.failed?.(job)
     const failing = (job.failing ??= { history: new FailureHistory(), succeeded: 0 })
     // A throw after `stopping` is no failure. The other partitions of its batch are simply called again.
     if (!this.#allWanted(job)) return this.#again(job, failing, worker)
@@ -105,11 +118,15 @@ export class HandlerJobs implements JobSource<Job> {
     const several = batch !== undefined && batch.size > 1
     if (!several) this.#countSuccesses(failing)
     const after = several
-      ? await (batch.whole ? this.#retries.batchFailed(call) : undefined)
-      : await this.#retries.recordFailed(call)
+      ? await (batch.whole && !refused ? this.#retries.batchFailed(call) : undefined)
+      : await (!refused
+          ? this.#retries.recordFailed(call)
+          : refused.isHeld
+            ? HELD_OUTPUT_MS
+            : this.#retries.giveUp(call))
     if (after instanceof OdradekError) return this.#stop(after)
     if (after === 'done') {
-      failing.givenUp = true
+      failing.givenUp = refused ? 'for its outputs' : 'for itself'
       return 'done'
     }
     if (typeof after === 'number') {
@@ -128,10 +145,10 @@ export class HandlerJobs implements JobSource<Job> {
   #refetchOverwritten(job: Job): boolean {
     const overwritten = partsOf(job).filter(({ lease, from, to }) => !lease.slice.hasOriginals(from, to))
     for (const { lease, from } of overwritten) {
-      const { topic, partition, buffer, done, furthestStarted } = lease.partition
+      const { topic, partition, buffer, offsets, furthestStarted } = lease.partition
       const failed = lease.slice.offsetAt(from)
       // Where records run side by side, a seek to one leaves the unfinished ones before it in hand.
-      const offset = furthestStarted === undefined ? (done ?? failed) : failed
+      const offset = furthestStarted === undefined ? (offsets.done?.offset ?? failed) : failed
       buffer.handOutCopies()
       this.#plan.seeks?.seek({ topic, partition, offset })
     }
@@ -147,10 +164,14 @@ export class HandlerJobs implements JobSource<Job> {
     return {
       at,
       record: recordsOf(job)[0] as AnyRecord,
-      error: recordError('HANDLER_FAILED', at, `${problem}: ${describe(cause)}`, cause),
+      error:
+        cause instanceof OutputRefused
+          ? recordError('HANDLER_FAILED', at, outputProblem(cause.refusal), cause.refusal)
+          : recordError('HANDLER_FAILED', at, `${problem}: ${describe(cause)}`, cause),
       attempt,
       history,
       blocks: !this.#scheduler.accepts(lease.partition),
+      blocksAll: () => [...(this.#plan.assignment?.partitions ?? [])].every((each) => !this.#scheduler.accepts(each)),
       stopping: lease.partition.context.stopping,
       voided: () => lease.isVoid(index) || lease.partition.context.signal.aborted,
       original: () => lease.slice.original(index),

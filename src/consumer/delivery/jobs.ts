@@ -19,7 +19,7 @@ export interface Job {
   readonly batch?: JobBatch
   /** Set from its first failure until it is done. */
   failing?: Failing | undefined
-  staging?: Staging
+  staging?: Staging | undefined
 }
 
 export interface Failing {
@@ -27,7 +27,7 @@ export interface Failing {
   /** For the next call: its records made afresh from the log, or why they could not be. */
   records?: AnyRecord[] | OdradekError
   /** The job is done because its record was given up. */
-  givenUp?: true
+  givenUp?: 'for itself' | 'for its outputs'
   /** Records of its batch that have succeeded since the last one that failed. */
   succeeded: number
 }

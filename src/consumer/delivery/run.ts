@@ -1,3 +1,4 @@
+import { invalidOption } from '../../errors.ts'
 import type { Processing } from '../../processing/processing.ts'
 import { retryPlan } from '../../processing/retries.ts'
 import { type JobSource, Workers } from '../../processing/workers.ts'
@@ -27,6 +28,12 @@ export async function run(
       : new ByKey(queue, ordering === 'key', concurrency, fetcher.budget, assignment)
   const handler = (eachRecord ?? eachBatch ?? eachPoll) as RunPlan['handler']
   const retry = retryPlan(options.retry, processing.retry)
+  if (retry.attempts === Infinity && processing.failures.hasRetryTopics) {
+    throw invalidOption(
+      'retry.attempts',
+      'must be finite with "retryTopics": a record moves there when it has used them',
+    )
+  }
   // Before the outputs, which change how the consumer commits.
   queue.refuseSecondReader()
   const plan = {
@@ -37,8 +44,10 @@ export async function run(
     outputs: createOutputs(parts, options, retry.attempts),
     mayGiveUp: true,
     seeks: parts.seeks,
+    assignment,
   }
   startWorkers(processing, queue, new HandlerJobs(processing, queue, plan), concurrency)
+  if (ordering !== 'partition') processing.failures.noteOutOfOrder()
   if (ordering === 'key') assignment.keepRaw()
   await processing.lifecycle.outcome()
 }

@@ -1,14 +1,16 @@
 import { backoffMs, type Deferred, deferred, sleep, unlessAborted, waitAtMost } from '../../async.ts'
-import { isRetriable, OdradekError, quote } from '../../errors.ts'
+import { OdradekError } from '../../errors.ts'
 import type { Position } from '../../fetch/index.ts'
 import { recordError } from '../../processing/failures.ts'
 import { type Completion, ProducerCore } from '../../producer/core/index.ts'
 import { type Job, partsOf } from '../delivery/jobs.ts'
 import type { Partition } from '../partition/partition.ts'
 import type { Slice } from '../partition/slice.ts'
-import { LetterLimit } from './letter-limit.ts'
+import { Attempts } from './attempts.ts'
+import { HeldOutputs, mustWait } from './held-outputs.ts'
+import { isAboutTopic, LetterLimit } from './letter-limit.ts'
 import { notWritten, type Output } from './staging.ts'
-import type { Writer, WriterSetup } from './writer.ts'
+import { outputProblem, type Writer, type WriterSetup } from './writer.ts'
 
 /** How long a commit, revoke or stop waits for outputs. After that their inputs are left uncommitted. */
 const FLUSH_MS = 5000
@@ -35,6 +37,7 @@ interface Input {
 interface Pending {
   readonly output: Output
   readonly input: Input
+  readonly sequence: number
   failures: number
 }
 
@@ -43,6 +46,8 @@ export class AtLeastOnce implements Writer {
   readonly #setup: WriterSetup
   readonly #groups = new WeakMap<Partition, { open: Set<Group>; filling: Group | undefined }>()
   readonly #letters: LetterLimit
+  readonly #attempts: Attempts
+  readonly #held: HeldOutputs<Pending>
   readonly #completion: Completion<Pending> = {
     written: ({ output, input }, batch, index) => {
       output.trace?.written(undefined, batch, index)
@@ -51,6 +56,7 @@ export class AtLeastOnce implements Writer {
     failed: (pending, error) => void this.#recover(pending, error).catch(this.#setup.processing.lifecycle.fail),
   }
   #core: ProducerCore | undefined
+  #sequence = 0
   #inputs = 0
   /** Of the open inputs, which are kept for their dead letters. */
   #inputBytes = 0
@@ -59,11 +65,21 @@ export class AtLeastOnce implements Writer {
 
   constructor(setup: WriterSetup) {
     this.#setup = setup
-    this.#letters = new LetterLimit(setup.processing.failures)
+    this.#letters = new LetterLimit(setup.processing.failures, setup.maxAttempts)
+    this.#attempts = new Attempts(this.#letters)
+    this.#held = new HeldOutputs(setup.processing, {
+      send: (pending) => this.#append(pending),
+      probe: (pending) => this.#probe(pending),
+      giveUp: (pending, refusal) => this.#refused(pending, refusal),
+    })
   }
 
   accepts(): boolean {
     return true
+  }
+
+  beforeCall(job: Job): void {
+    if (job.batch !== undefined && job.batch.size > 1) this.#attempts.resume(job)
   }
 
   write(job: Job, outputs: Output[] | undefined): void {
@@ -80,7 +96,7 @@ export class AtLeastOnce implements Writer {
     const input: Input = { parts, bytes, open: outputs.length }
     this.#inputs++
     this.#inputBytes += bytes
-    for (const output of outputs) this.#append({ output, input, failures: 0 })
+    for (const output of outputs) this.#append({ output, input, sequence: this.#sequence++, failures: 0 })
     if (this.#isFull && !this.#room) this.#setup.queue.closeUntil((this.#room = deferred()).promise)
   }
 
@@ -89,12 +105,15 @@ export class AtLeastOnce implements Writer {
     if (this.#inputs === 0) return
     // While handlers go on there may always be open inputs, so then only what is in the producer now is waited for.
     const written = lifecycle.stopping ? (this.#idle ??= deferred()).promise : (this.#core as ProducerCore).flush()
-    await waitAtMost(FLUSH_MS, unlessAborted(written, cluster.signal))
-    if (!lifecycle.stopping || this.#inputs === 0 || lifecycle.error) return
-    const message = `What ${this.#inputs} handler calls sent was not acknowledged before the consumer closed`
+    let isWritten = false
+    const noted = written.then(() => (isWritten = true))
+    await waitAtMost(FLUSH_MS, unlessAborted(noted, cluster.signal))
+    if (isWritten || this.#inputs === 0 || lifecycle.error) return
+    const when = lifecycle.stopping ? 'before the consumer closed' : `within ${FLUSH_MS} ms`
+    const message = `What ${this.#inputs} handler calls sent was not acknowledged ${when}`
     if (this.#setup.commits)
-      reporter.warn(new OdradekError('COMMIT_FAILED', `${message}. Their records will be read again`))
-    else lifecycle.fail(new OdradekError('SEND_OUTCOME_UNKNOWN', message))
+      reporter.warn(new OdradekError('COMMIT_FAILED', `${message}, so their records are not committed`))
+    else if (lifecycle.stopping) lifecycle.fail(new OdradekError('SEND_OUTCOME_UNKNOWN', message))
   }
 
   get #isFull(): boolean {
@@ -104,7 +123,24 @@ export class AtLeastOnce implements Writer {
   #append(pending: Pending): void {
     const { processing, mode, maxBytes: maxBufferedBytes } = this.#setup
     this.#core ??= new ProducerCore(processing.cluster, { sendTimeoutMs: Infinity, mode, maxBufferedBytes })
-    this.#core.append(pending.output.raw, this.#completion, pending)
+    const { raw } = pending.output
+    if (!this.#held.join(raw.topic, pending)) this.#core.append(raw, this.#completion, pending)
+  }
+
+  #probe(pending: Pending): Promise<OdradekError | undefined> {
+    return new Promise((resolve) => {
+      const completion: Completion<Pending> = {
+        written: (...result) => {
+          this.#completion.written(...result)
+          resolve(undefined)
+        },
+        failed: (_, error) => {
+          if (!mustWait(error)) this.#completion.failed(pending, error)
+          resolve(mustWait(error) ? error : undefined)
+        },
+      }
+      this.#core?.append(pending.output.raw, completion, pending)
+    })
   }
 
   #join(partition: Partition, slice: Slice, index: number): Group {
@@ -149,26 +185,27 @@ export class AtLeastOnce implements Writer {
   }
 
   async #recover(pending: Pending, error: OdradekError): Promise<void> {
-    const { cluster, lifecycle } = this.#setup.processing
-    const { input, output } = pending
+    const { cluster } = this.#setup.processing
+    const { output } = pending
     if (cluster.signal.aborted) return output.trace?.failed(undefined, error)
-    if (!isRetriable(error) || error.code === 'TOPIC_NOT_FOUND') {
-      if (!input.givingUp) this.#isolate(input)
-      const givingUp = (input.givingUp ??= this.#giveUp(input, output.raw.topic, error))
-      if (await givingUp) {
-        output.trace?.failed(undefined, error)
-        return this.#ended(input, true)
-      }
-      if (input.givingUp === givingUp) input.givingUp = undefined
-      if (lifecycle.stopping) {
-        // The other outputs of the input must not make it done.
-        input.parts.length = 0
-        output.trace?.failed(undefined, error)
-        return this.#ended(input, false)
-      }
-    }
+    if (mustWait(error)) return this.#held.hold(output.raw.topic, pending, error)
+    if (await this.#refused(pending, error)) return
     await sleep(backoffMs(pending.failures++, 100), cluster.signal)
     this.#append(pending)
+  }
+
+  /** Gives false if the output is to be tried again. */
+  async #refused({ input, output }: Pending, refusal: OdradekError): Promise<boolean> {
+    if (!input.givingUp) this.#isolate(input)
+    const givingUp = (input.givingUp ??= this.#giveUp(input, refusal))
+    const done = await givingUp
+    if (!done && input.givingUp === givingUp) input.givingUp = undefined
+    if (!done && !this.#setup.processing.lifecycle.stopping) return false
+    // The other outputs of the input must not make it done.
+    if (!done) input.parts.length = 0
+    output.trace?.failed(undefined, refusal)
+    this.#ended(input, done)
+    return true
   }
 
   /** Lets the commit reach the failing input. */
@@ -183,10 +220,28 @@ export class AtLeastOnce implements Writer {
     }
   }
 
-  /** A batch's outputs cannot be told apart by input, so all of its records have failed. */
-  async #giveUp(input: Input, topic: string, cause: OdradekError): Promise<boolean> {
+  /** Outputs cannot be told apart by input, so a batch is read again, and goes to the handler a record at a time. */
+  #readAgain({ parts }: Input, refusal: OdradekError): void {
+    const places = parts.map(({ slice, from, to, group: { partition } }) => {
+      const start = slice.positionAfter(from)
+      if (!slice.hasOriginals(from, to)) partition.buffer.handOutCopies()
+      if (start.offset < (partition.offsets.done?.offset ?? 0n)) partition.seekTo(start, true)
+      return { partition, from: slice.offsetNumberAt(from), last: slice.offsetNumberAt(to - 1) }
+    })
+    this.#attempts.prune()
+    this.#attempts.note(places, 1, refusal)
+  }
+
+  async #giveUp(input: Input, cause: OdradekError): Promise<boolean> {
     const { failures } = this.#setup.processing
-    const problem = `was handled, but what it sent to ${quote(topic)} cannot be written: ${cause.message}`
+    const problem = outputProblem(cause)
+    const left = input.parts.filter(({ from, to }) => from < to)
+    const isBatch = left.reduce((sum, { from, to }) => sum + to - from, 0) > 1
+    // A dead letter needs bytes that the application has not written to.
+    if ((isBatch && !isAboutTopic(cause)) || !left.every(({ slice, from, to }) => slice.hasOriginals(from, to))) {
+      this.#readAgain({ ...input, parts: left }, cause)
+      return true
+    }
     for (const part of input.parts) {
       for (const { slice, group } = part; part.from < part.to; part.from++) {
         const { topic: source, partition } = group.partition
@@ -197,7 +252,7 @@ export class AtLeastOnce implements Writer {
           cause,
         )
         const decision = await failures.decide(error, slice.record(part.from))
-        if (decision === 'deadLetter' && !this.#letters.mayGiveUp(error)) return false
+        if (decision === 'deadLetter' && !this.#letters.mayGiveUp(cause)) return false
         const outcome =
           decision instanceof OdradekError
             ? decision

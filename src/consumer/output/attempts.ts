@@ -12,8 +12,23 @@ export interface Place {
 
 interface Failed extends Place {
   readonly attempts: number
-  /** Why its outputs could not be written, until that has been raised as the job's failure. */
-  error: OdradekError | undefined
+  /** Why its outputs could not be written. */
+  readonly refusal: OdradekError | undefined
+  /** It has been allowed its dead letter, which an abort may have it write again. */
+  mayGiveUp?: true
+}
+
+/** Thrown in place of a call whose outputs were refused when its records were last read. */
+export class OutputRefused extends Error {
+  readonly refusal: OdradekError
+  /** The record must not be given up now, and is tried again. */
+  readonly isHeld: boolean
+
+  constructor(refusal: OdradekError, isHeld = false) {
+    super(refusal.message)
+    this.refusal = refusal
+    this.isHeld = isHeld
+  }
 }
 
 export function placesOf(job: Job): Place[] {
@@ -22,59 +37,63 @@ export function placesOf(job: Job): Place[] {
   })
 }
 
-/** Counts attempts across aborts. An abort reads records again, and one that always fails must still come to its end. */
+/** Remembers failures of records that are then read again, as after an abort, so that one that always fails comes to its end. */
 export class Attempts {
   readonly #failed = new Map<Partition, Map<number, Failed>>()
-  readonly #maxAttempts: number
   readonly #letters: LetterLimit
 
-  constructor(maxAttempts: number, letters: LetterLimit) {
+  constructor(letters: LetterLimit) {
     this.#letters = letters
-    this.#maxAttempts = maxAttempts
   }
 
-  note(places: readonly Place[], attempts: number, error?: OdradekError): void {
+  note(places: readonly Place[], attempts: number, refusal?: OdradekError): void {
     for (const place of places) {
-      // A batch that throws is simply tried again, but one whose outputs fail must be taken apart.
-      if (!error && (places.length > 1 || place.from < place.last)) return
-      const failed = this.#failed.get(place.partition) ?? new Map<number, Failed>()
       const isBatch = place.from < place.last || places.length > 1
-      this.#failed.set(
-        place.partition,
-        failed.set(isBatch ? -1 - place.from : place.from, { ...place, attempts, error }),
-      )
+      // A batch that throws is simply tried again, but one whose outputs fail must be taken apart.
+      if (isBatch && !refusal) return
+      const failed = this.#failed.get(place.partition) ?? new Map<number, Failed>()
+      failed.set(isBatch ? -1 - place.from : place.from, { ...place, attempts, refusal })
+      this.#failed.set(place.partition, failed)
     }
   }
 
-  /** Gives the job the attempts that it had used, and throws if its outputs have failed since. */
+  /** Gives the job the attempts that it had used, and throws `OutputRefused` if its outputs have failed since. */
   resume(job: Job): void {
     if (this.#failed.size === 0) return
     const places = placesOf(job)
     if ((job.batch?.size ?? 1) > 1) {
       const overlaps = ({ partition, from, last }: Place): Failed[] =>
         [...(this.#failed.get(partition)?.values() ?? [])].filter((each) => each.from <= last && from <= each.last)
-      const error = places.flatMap(overlaps).find((each) => each.error)?.error
-      if (!error) return
-      job.context = { ...job.context, attempt: this.#maxAttempts }
-      throw error
+      const refusal = places.flatMap(overlaps).find((each) => each.refusal)?.refusal
+      if (refusal) throw new OutputRefused(refusal)
+      return
     }
     const [{ partition, from }] = places as [Place]
     const failed = this.#failed.get(partition)?.get(from)
     if (!failed) return
-    const { error, attempts } = failed
-    const isHeld = error && attempts >= this.#maxAttempts && !this.#letters.mayGiveUp(error)
-    const attempt = isHeld ? this.#maxAttempts - 1 : Math.max(job.context.attempt, error ? attempts : attempts + 1)
-    job.context = { ...job.context, attempt }
-    failed.error = undefined
-    if (error) throw error
+    const { refusal, attempts } = failed
+    if (!refusal) {
+      job.context = { ...job.context, attempt: Math.max(job.context.attempt, attempts + 1) }
+      return
+    }
+    if (failed.mayGiveUp || this.#letters.mayGiveUp(refusal)) failed.mayGiveUp = true
+    else this.#forgetRefusals()
+    throw new OutputRefused(refusal, !failed.mayGiveUp)
   }
 
-  /** Forgets the records that a transaction has committed. */
+  /** Forgets the records that have been committed. */
   prune(): void {
     for (const [partition, failed] of this.#failed) {
       const committed = partition.phase === 'released' ? Infinity : Number(partition.offsets.committed ?? 0n)
       for (const [key, { last }] of failed) if (last < committed) failed.delete(key)
       if (failed.size === 0) this.#failed.delete(partition)
+    }
+  }
+
+  /** So that all held records go on at once when the topic takes their outputs. */
+  #forgetRefusals(): void {
+    for (const failed of this.#failed.values()) {
+      for (const [key, { refusal, mayGiveUp }] of failed) if (refusal && !mayGiveUp) failed.delete(key)
     }
   }
 }

@@ -32,7 +32,6 @@ export interface ExactlyOnceSetup extends WriterSetup {
   readonly commits: Commits
   readonly assignment: Assignment
   readonly transactionalId: string
-  readonly maxAttempts: number
 }
 
 /** What one call has sent, or a dead letter or retry record, which has no `places`. */
@@ -77,7 +76,7 @@ export class ExactlyOnce implements Writer {
       lifecycle.fail,
     )
     this.#transactions = this.#core.transactions as Transactions
-    this.#attempts = new Attempts(setup.maxAttempts, new LetterLimit(failures))
+    this.#attempts = new Attempts(new LetterLimit(failures, setup.maxAttempts))
     const follow = ({ offsets }: Partition): void => offsets.keepBehind(() => offsets.lastCommitted, 'reports')
     for (const partition of assignment.partitions) follow(partition)
     assignment.onAdd(follow)
@@ -111,6 +110,7 @@ export class ExactlyOnce implements Writer {
 
   write(job: Job, outputs: Output[] | undefined): void {
     const { lease, index, batch, context, failing } = job
+    if (failing?.givenUp === 'for its outputs') this.#commitNow()
     if (outputs === undefined && this.#waiting.size === 0) return
     if (outputs !== undefined && this.#isPlain(job, outputs)) return this.#appendPlain(job, outputs)
     const isVoid = batch ? batch.parts.map((part) => part.lease.isVoid(part.from)) : [lease.isVoid(index)]
@@ -170,6 +170,12 @@ export class ExactlyOnce implements Writer {
     }
     for (const { raw, trace } of outputs) this.#core.append(raw, completion, trace)
     if (this.#core.isFull) this.#waitForRoom()
+  }
+
+  /** The next record with such an output would abort this one's dead letter too. */
+  #commitNow(): void {
+    const { queue, commits } = this.#setup
+    queue.closeUntil(commits.autoCommit())
   }
 
   #waitForRoom(): void {
@@ -243,11 +249,17 @@ export class ExactlyOnce implements Writer {
 
   #failed(places: Input['places'], attempt: number, error: OdradekError): void {
     if (error.retriable && error.code !== 'TOPIC_NOT_FOUND') return
-    const { lifecycle, cluster } = this.#setup.processing
+    const { lifecycle, cluster, failures } = this.#setup.processing
     if (cluster.signal.aborted) return
     if (places) return this.#attempts.note(places, attempt, error)
-    const message = `A dead letter or retry record cannot be written: ${error.message}`
-    lifecycle.fail(new OdradekError('DEAD_LETTER_FAILED', message, { topic: error.topic, cause: error }))
+    const isRetry = failures.isRetryTopic(error.topic ?? '')
+    const message = `A ${isRetry ? 'retry record' : 'dead letter'} cannot be written: ${error.message}`
+    lifecycle.fail(
+      new OdradekError(isRetry ? 'RETRY_TOPIC_FAILED' : 'DEAD_LETTER_FAILED', message, {
+        topic: error.topic,
+        cause: error,
+      }),
+    )
   }
 
   #tickAfter(ms: number): void {

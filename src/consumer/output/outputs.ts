@@ -33,11 +33,16 @@ export function createOutputs(parts: OutputParts, options: RunOptions<unknown, u
   const { fetcher, group, commits, sendTracing: tracing } = parts
   const { exactlyOnce, compression } = options
   const serializers = options.serializers as StagingSetup['serializers']
-  const setup = { ...parts, mode: modeOf({ compression }, CORE_DEFAULTS), maxBytes: fetcher.budget.maxBytes }
+  const setup = {
+    ...parts,
+    mode: modeOf({ compression }, CORE_DEFAULTS),
+    maxBytes: fetcher.budget.maxBytes,
+    maxAttempts,
+  }
   if (!exactlyOnce) return { serializers, tracing, writer: new AtLeastOnce(setup) }
   if (!group || !commits?.auto)
     throw invalidOption('exactlyOnce', 'commits by itself, so it needs "groupId" and "autoCommit"')
   const prefix = (exactlyOnce === true ? undefined : exactlyOnce.transactionalIdPrefix) ?? `${group.id}-`
   const transactionalId = prefix + process.getBuiltinModule('node:crypto').randomUUID()
-  return { serializers, tracing, writer: new ExactlyOnce({ ...setup, group, commits, transactionalId, maxAttempts }) }
+  return { serializers, tracing, writer: new ExactlyOnce({ ...setup, group, commits, transactionalId }) }
 }

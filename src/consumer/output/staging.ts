@@ -26,16 +26,34 @@ export function notWritten(outputs: readonly Output[] | undefined): void {
   }
 }
 
+/** Gives each call a `send` of its own, so that work which a call has left behind cannot send for a later one. */
+export class Stagings {
+  readonly #setup: StagingSetup
+  #hasSent = false
+  readonly #sent = (): void => void (this.#hasSent = true)
+
+  constructor(setup: StagingSetup) {
+    this.#setup = setup
+  }
+
+  /** Handlers that never send are spared the cost. */
+  after(last: Staging | undefined): Staging {
+    return last !== undefined && !this.#hasSent ? last : new Staging(this.#setup, this.#sent)
+  }
+}
+
 /** Keeps what a handler sends until its attempt has succeeded. */
 export class Staging {
   readonly #setup: StagingSetup
+  readonly #sent: () => void
   #outputs: Output[] | undefined
   #isOpen = false
   #base: HandlerContext | undefined
   #context: RunContext | undefined
 
-  constructor(setup: StagingSetup) {
+  constructor(setup: StagingSetup, sent: () => void) {
     this.#setup = setup
+    this.#sent = sent
   }
 
   /** Gives the context for an attempt. */
@@ -56,6 +74,7 @@ export class Staging {
   }
 
   readonly #send: RunContext['send'] = (records) => {
+    this.#sent()
     if (!this.#isOpen) {
       throw new OdradekError(
         'INVALID_STATE',

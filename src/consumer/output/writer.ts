@@ -1,3 +1,4 @@
+import { type OdradekError, quote } from '../../errors.ts'
 import type { Processing } from '../../processing/processing.ts'
 import type { WriteMode } from '../../producer/core/index.ts'
 import type { Commits } from '../commits.ts'
@@ -14,13 +15,19 @@ export interface WriterSetup {
   readonly mode: WriteMode
   /** The most that may wait to be written. Past it, handlers get no more records. */
   readonly maxBytes: number
+  readonly maxAttempts: number
+}
+
+/** Ends a sentence about the input. */
+export function outputProblem({ topic, message }: OdradekError): string {
+  return `was handled, but what it sent${topic === undefined ? '' : ` to ${quote(topic)}`} cannot be written: ${message}`
 }
 
 /** Writes what handlers send, and keeps commits behind the inputs whose outputs are not safe yet. */
 export interface Writer {
   /** Whether it has room for what more records of this partition would send. */
   accepts(partition: Partition): boolean
-  /** Called before each attempt. It throws if the job's outputs are known to fail. */
+  /** Called before each attempt. It throws `OutputRefused` if the job's outputs are known to fail. */
   beforeCall?(job: Job): void
   /** The attempt has failed. */
   failed?(job: Job): void

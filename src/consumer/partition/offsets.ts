@@ -48,6 +48,8 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   #doneList = new DoneList()
   /** Where reading last began: at the start, a seek or a jump backwards. */
   #origin: { position: Position; version: number; doubted: boolean } | undefined
+  /** Where the work begins that was done before a seek and is not committed, and the version that the seek made. */
+  #uncommitted: { from: Position; version: number } | undefined
   /** The first record whose outputs are not safe yet, and what must stay behind it. */
   #floor: { find(): Position | undefined; scope: 'commits' | 'reports' } | undefined
   readonly #changes: LeaseChanges<OpenLease<Partition>> = {
@@ -85,11 +87,13 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     return floor && floor.offset < done.offset ? floor : done
   }
 
-  /** Where an abort goes back to: the last commit, unless the position has been set anew since. */
+  /** Where an abort goes back to: the last commit, or a later seek that has left no uncommitted work behind it. */
   get lastCommitted(): Position | undefined {
     const origin = this.#origin
     const isNewer = origin && this.#committed && this.#committed.version >= origin.version
-    return (isNewer && this.#stored) || origin?.position
+    const position = (isNewer && this.#stored) || origin?.position
+    const from = this.#uncommitted?.from
+    return from && position && from.offset < position.offset ? from : position
   }
 
   /** Whether that is a sought offset that the log is not known to reach. */
@@ -137,7 +141,11 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   /** Voids all that was handed out. With no position, nothing can be leased or committed until there is one. */
   restart(position: Position | undefined, doneEarlier: readonly DoneRange[] = []): void {
     const bytes = this.#openBytes
+    const { lastCommitted: from, done } = this
     this.#version++
+    if (from && (this.#uncommitted || (done && done.offset !== from.offset))) {
+      this.#uncommitted = { from, version: this.#version }
+    }
     for (const lease of this.#open) lease.voided = true
     this.#open = []
     this.#openRecords = this.#openBytes = 0
@@ -146,6 +154,11 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
     if (position) this.#origin = { position, version: this.#version, doubted: false }
     this.#firstOffset = this.#lastRecordEnd = position?.offset ?? 0n
     this.#free(bytes)
+  }
+
+  /** An abort has undone all the work that was not committed. */
+  noteAbort(): void {
+    this.#uncommitted = undefined
   }
 
   /** Keeps the position from being committed until `confirm`, or until the log gives something there. */
@@ -324,7 +337,11 @@ export class PartitionOffsets<Partition extends Lessor = Lessor> {
   }
 
   noteCommit(commit: Commit, now: number): void {
-    this.noteRawCommit(commit.position, now)
+    const { position, version } = commit
+    const uncommitted = this.#uncommitted
+    // A commit that was taken before the seek covers only part of that work.
+    this.#uncommitted = uncommitted && version < uncommitted.version ? { ...uncommitted, from: position } : undefined
+    this.noteRawCommit(position, now)
     this.#committed = { offset: commit.position.offset, version: commit.version, done: textOf(commit) }
   }
 

@@ -114,7 +114,7 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
 
   /** Records are waiting to be handed out. */
   get hasRecords(): boolean {
-    return this.#flowing && (this.buffer.records > 0 || this.cursor.hasChunks)
+    return this.#flowing && (this.buffer.records > 0 || this.cursor.hasChunks || this.cursor.evicted)
   }
 
   get highWatermark(): bigint {
@@ -160,6 +160,7 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   rewindToCommit(): void {
     const { lastCommitted, isDoubted } = this.offsets
     if (lastCommitted) this.seekTo(lastCommitted, !isDoubted)
+    this.offsets.noteAbort()
   }
 
   /** Starts from the group's commit, with the records past it that its checkpoint lists as done. */
@@ -202,6 +203,7 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
   /** Moves past the markers and gaps that stand before the next record. */
   passEmpty(): void {
     while (this.buffer.head?.size === 0) {
+      if (this.buffer.head.jumpsBack) this.handedOut.logReplaced()
       this.offsets.pass(this.buffer.shift())
       this.advance()
     }
@@ -273,6 +275,7 @@ export class Partition implements TopicPartition, CursorOwner, Lessor {
     // Offsets of the old topic must never be committed onto the new one, not even those in hand.
     if (gap.reason === 'recreated') {
       this.offsets.forgetCommit()
+      this.handedOut.logReplaced()
       this.#replaced = this.#setup.assignedByTopicId
       this.#restart(error || this.#replaced ? undefined : end)
     } else if (!error) {

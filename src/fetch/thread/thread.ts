@@ -10,6 +10,12 @@ export type ThreadUser = (cause: unknown) => void
 
 /** Those that are running, for all consumers of this process. */
 const running: Thread[] = []
+const ending = new Set<Promise<unknown>>()
+
+/** Resolves when the threads that nobody uses any longer have exited. */
+export function threadsEnded(): Promise<unknown> {
+  return Promise.all(ending)
+}
 
 export function threadsAreAllowed(): boolean {
   const { permission } = process as { permission?: { has(scope: string): boolean } }
@@ -120,7 +126,8 @@ export class Thread {
     if (index < 0) return
     // oxlint-disable-next-line typescript/no-array-delete -- the others keep their numbers
     delete running[index]
-    void this.#worker.terminate()
+    const exit: Promise<unknown> = this.#worker.terminate().then(() => ending.delete(exit))
+    ending.add(exit)
     for (const user of this.#users) user(cause)
     for (const [id, receive] of this.#sockets) receive({ id, type: 'lost', cause: { message: 'Its thread has ended' } })
     for (const resolve of this.#jobs.values()) resolve(undefined)

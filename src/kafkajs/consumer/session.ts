@@ -39,7 +39,7 @@ export class Session {
   readonly port: ConsumerPort
   readonly committer: Committer
   readonly pauseAndSeek: PauseAndSeek
-  /** Resolves at the first assignment, or at the end if there is none. */
+  /** Resolves at the first assignment, with the ends of the logs looked up, or at the end if there is none. */
   readonly joined: Promise<void>
   /** Resolves once the consumer has closed, with the error if it crashed. */
   readonly ended: Promise<Error | undefined>
@@ -63,7 +63,7 @@ export class Session {
     }
     this.ended = consumer.closed.then(() => crashedWith ?? (port.lifecycle.error && translate(port.lifecycle.error)))
     const assigned = deferred()
-    this.joined = Promise.race([assigned.promise, consumer.closed])
+    this.joined = Promise.race([assigned.promise.then(() => port.lifecycle.connect()).catch(() => {}), consumer.closed])
     this.#relayEvents(setup)
     consumer.on('assigned', () => assigned.resolve())
 
