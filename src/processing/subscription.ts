@@ -147,8 +147,9 @@ export class Subscription {
   /** The broker could not say whether one of the topics exists. */
   #isUnsettled({ names, patterns }: TopicSelection): boolean {
     return [...this.#client.cluster.metadata.topics()].some(({ name, errorCode }) => {
-      if (errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION || !isRetriableCode(errorCode)) return false
-      return names.includes(name) || patterns.some((pattern) => pattern.test(name))
+      if (errorCode === 0 || errorCode === KafkaCode.UNKNOWN_TOPIC_OR_PARTITION) return false
+      // A lasting refusal of a named topic is fatal at once.
+      return names.includes(name) ? isRetriableCode(errorCode) : patterns.some((pattern) => pattern.test(name))
     })
   }
 
