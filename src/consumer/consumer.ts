@@ -66,6 +66,7 @@ function wire(owner: object, options: AnyOptions) {
   const fetcher: Fetcher = new Fetcher(cluster, fetchSettings(options), {
     fatal: lifecycle.fail,
     warning: (error) => reporter.warn(error),
+    threaded: (threaded) => processing.pacer.setThreaded(threaded),
     exhausted: () => queue.flush(),
     fetched: (reply) => reporter.emit('fetch', reply),
   })

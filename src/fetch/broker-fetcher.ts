@@ -95,7 +95,12 @@ export class BrokerFetcher implements CursorBroker {
     const shareBytes = budget.maxBytes / Math.max(1, budget.brokers)
     const now = performance.now()
     if (now < this.#retryAt) return this.#alarm.by(this.#retryAt)
-    const wantedBytes = this.#sizing.windowBytes(shareBytes, budget.pool !== undefined, budget.compressionRatio)
+    const wantedBytes = this.#sizing.windowBytes(
+      shareBytes,
+      budget.pool !== undefined,
+      budget.compressionRatio,
+      this.#threads.active,
+    )
     const windowBytes = Math.min(wantedBytes, this.#settings.maxFetchBytes)
     const ahead = this.#bufferedBytes >= windowBytes * 1.5
     if (ahead && !budget.readerWaiting && now < this.#filledAt + SLOW_READER_MS) {

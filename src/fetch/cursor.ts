@@ -5,7 +5,7 @@ import { ZERO_UUID } from '../protocol/index.ts'
 import type { BatchReader, ConsumerRecord, Slicer } from '../protocol/records/index.ts'
 import { type Budget, CHUNK_OVERHEAD_BYTES } from './budget.ts'
 import type { Chunk } from './chunk.ts'
-import { collectIfDue, noteRead } from './gc-pacing.ts'
+import { paceCollections } from './gc-pacing.ts'
 import type { Inflater } from './inflater.ts'
 
 /** The next offset to read, with the leader epoch of the batch before it (-1 if unknown). */
@@ -329,11 +329,10 @@ class CursorState {
     const chunk = this.#chunks[0] as Chunk
     const { reader } = chunk
     this.readAt = performance.now()
-    collectIfDue(this.#budget.bufferedBytes)
     const wireStart = reader.bytesRead
     const reopen = reader.bookmark()
     const bytes = reader.read(out, maxRecords, maxBytes, key, value)
-    if (!this.#budget.pool) noteRead(bytes)
+    if (!this.#budget.pool) paceCollections(out.length, bytes)
     this.#budget.noteRead(bytes, reader.bytesRead - wireStart)
     this.#inflater.update(chunk)
     const position = { offset: reader.nextOffset, leaderEpoch: reader.leaderEpoch }

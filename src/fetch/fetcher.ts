@@ -96,6 +96,7 @@ export class Fetcher {
   readonly #threadsChanged = (): void => {
     const { threads } = this.#resources
     this.#inflater.onThreads = threads.active ? threads.inflate : undefined
+    this.#resources.observer.threaded?.(threads.readSockets)
     const nodes = new Set(Array.from(this.#cursors, ({ nodeId }) => nodeId)).size
     const lanes = Math.ceil(Math.max(2, threads.count) / Math.max(1, nodes))
     if (threads.readSockets && lanes > this.#lanes) {

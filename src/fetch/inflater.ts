@@ -4,9 +4,9 @@ import type { Budget } from './budget.ts'
 import type { Chunk } from './chunk.ts'
 
 /** What a job should inflate to: large enough to pay for the hand-over, and small enough that threads share a fetch. */
-const JOB_BYTES = 384 * 1024
+const JOB_BYTES = 1024 * 1024
 /** Enough to keep the reader busy. More would outlast young collections. */
-const AHEAD_BYTES = 4 * 1024 * 1024
+const AHEAD_BYTES = 8 * 1024 * 1024
 /** For fewer compressed bytes than this, another thread only adds latency. */
 const MIN_CHUNK_BYTES = 4 * 1024
 const MAX_JOBS = 6
@@ -24,7 +24,7 @@ export type InflateJob = (run: Buffer, maxBytes: number) => Promise<InflatedRun 
  * within their share of the budget. That memory can be dropped at any time, since the compressed bytes stay.
  */
 export class Inflater {
-  /** Serves in place of Node's thread pool, which can only do gzip. */
+  /** For the codecs that Node's thread pool cannot do. It takes gzip as quickly, with a third less memory. */
   onThreads: InflateJob | undefined
   readonly #budget: Budget
   readonly #codecs: Codecs | undefined
@@ -78,7 +78,7 @@ export class Inflater {
 
   #jobFor({ compression }: Chunk): InflateJob | undefined {
     if (compression === 'none' || this.#codecs?.[compression]) return undefined
-    return this.onThreads ?? (compression === 'gzip' ? gunzipRun : undefined)
+    return compression === 'gzip' ? gunzipRun : this.onThreads
   }
 
   #isReady(chunk: Chunk): boolean {
@@ -115,11 +115,12 @@ export class Inflater {
   #startJobs(): void {
     // The rest is for batches that are inflated as they are read.
     const roomBytes = (this.#budget.maxInflatedBytes * 3) / 4
+    const jobBytes = Math.min(JOB_BYTES, roomBytes / 8)
     for (let chunk = this.#queue[0]; chunk && this.#jobs < MAX_JOBS; chunk = this.#queue[0]) {
       const job = this.#jobFor(chunk)
       const ratio = this.#ratios.get(chunk.owner) ?? FIRST_RATIO
-      const run = chunk.nextRun(JOB_BYTES / ratio)
-      const maxBytes = Math.ceil(2 * Math.max(run.length * ratio, JOB_BYTES / 4))
+      const run = chunk.nextRun(jobBytes / ratio)
+      const maxBytes = Math.ceil(2 * Math.max(run.length * ratio, jobBytes / 4))
       // So that one outsize batch is not held against its partition for ever.
       if (maxBytes > roomBytes) this.#ratios.set(chunk.owner, Math.max(1, ratio / 2))
       if (!job || run.length === 0 || maxBytes > roomBytes) this.#queue.shift()

@@ -18,6 +18,8 @@ export interface FetchSettings extends DecodeSettings {
 export interface FetchObserver {
   fatal(error: unknown): void
   warning?(error: OdradekError): void
+  /** Threads have begun or ceased to read the sockets. */
+  threaded?(threaded: boolean): void
   /** The budget has no room for another fetch. */
   exhausted(): void
   fetched?(reply: { nodeId: number; bytes: number; partitions: number; durationMs: number }): void

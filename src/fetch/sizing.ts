@@ -1,5 +1,7 @@
 /** Small responses are decoded while they are still in cache, and die young. A near broker is asked for this much, inflated. */
 const MIN_WINDOW_BYTES = 1024 * 1024
+/** Handing a response from one thread to another costs more than the cache saves. */
+const MIN_THREADED_WINDOW_BYTES = 2 * MIN_WINDOW_BYTES
 /** A response should last the application this many round trips, so that waiting is a small part of each fetch. */
 const ROUND_TRIPS_PER_WINDOW = 4
 /** Without fresh memory to pay for, large responses are cheapest. A fast reader stays at the cap, so they fit each other. */
@@ -53,12 +55,13 @@ export class FetchSizing {
   }
 
   /** The size of a response. A broker's share of the budget holds three: one in flight, one waiting, one being read. */
-  windowBytes(shareBytes: number, pooled: boolean, compressionRatio: number): number {
+  windowBytes(shareBytes: number, pooled: boolean, compressionRatio: number, threaded = false): number {
+    const minBytes = threaded ? MIN_THREADED_WINDOW_BYTES : MIN_WINDOW_BYTES
     const ms = Math.max(pooled ? POOLED_WINDOW_MS : 0, this.#roundTripMs * ROUND_TRIPS_PER_WINDOW)
     const wanted =
       this.#roundTripMs === Infinity
         ? FIRST_WINDOW_BYTES
-        : Math.max(FIRST_WINDOW_BYTES, MIN_WINDOW_BYTES / compressionRatio, this.#bytesPerMs * ms)
+        : Math.max(FIRST_WINDOW_BYTES, minBytes / compressionRatio, this.#bytesPerMs * ms)
     // Pooled memory has headroom, which counts too.
     return Math.ceil(Math.min(wanted, this.#linkBytes, shareBytes / (pooled ? 4 : 3)))
   }

@@ -1,5 +1,7 @@
 /** The longest that deliveries run before timers and sockets get a turn. A broker stalls while its socket is not read. */
 const TURN_MS = 0.25
+/** Fetch threads read their sockets meanwhile. */
+const THREADED_TURN_MS = 1
 /** Any call may be the first of many that block, and heartbeats wait for all of a stride. */
 const MAX_STRIDE = 4
 const QUICK_STRIDE_MS = 0.2
@@ -14,8 +16,13 @@ export class Pacer {
   now = performance.now()
   /** Resolves once the event loop has turned. */
   turn: Promise<void> | undefined
+  #turnMs = TURN_MS
   #stride = 1
   #turnStartedAt = 0
+
+  setThreaded(threaded: boolean): void {
+    this.#turnMs = threaded ? THREADED_TURN_MS : TURN_MS
+  }
 
   /** Also makes the reader look up before its next record. */
   readClock(): number {
@@ -28,7 +35,7 @@ export class Pacer {
     const now = performance.now()
     this.countdown = this.#stride = now - this.now < QUICK_STRIDE_MS ? Math.min(this.#stride * 2, MAX_STRIDE) : 1
     this.now = now
-    if (this.turn !== undefined) return now - this.#turnStartedAt > TURN_MS
+    if (this.turn !== undefined) return now - this.#turnStartedAt > this.#turnMs
     this.#turnStartedAt = now
     this.turn = new Promise((resolve) => {
       setImmediate(() => {

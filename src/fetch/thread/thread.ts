@@ -28,7 +28,8 @@ export class Thread {
   readonly #worker: Worker
   readonly #users = new Set<ThreadUser>()
   readonly #sockets = new Map<number, (message: FromThread) => void>()
-  readonly #jobs = new Map<number, (run: InflatedRun | undefined) => void>()
+  /** Answered in order. A map's discarded tables would keep every result alive until a full collection. */
+  readonly #jobs: ((run: InflatedRun | undefined) => void)[] = []
   #lastId = 0
 
   /** The process's thread of that number, which is started if need be. */
@@ -63,7 +64,7 @@ export class Thread {
   }
 
   get jobs(): number {
-    return this.#jobs.size
+    return this.#jobs.length
   }
 
   release(user: ThreadUser): void {
@@ -102,7 +103,7 @@ export class Thread {
     const run = Buffer.allocUnsafeSlow(bytes.length)
     run.set(bytes)
     this.#worker.postMessage({ id, type: 'inflate', run, maxBytes } satisfies ToThread, [run.buffer as ArrayBuffer])
-    return new Promise((resolve) => this.#jobs.set(id, resolve))
+    return new Promise((resolve) => this.#jobs.push(resolve))
   }
 
   #post(message: ToThread): void {
@@ -111,10 +112,8 @@ export class Thread {
 
   #receive(message: FromThread): void {
     if (message.type === 'started') this.#started.resolve()
-    else if (message.type === 'inflated') {
-      this.#jobs.get(message.id)?.(message.run)
-      this.#jobs.delete(message.id)
-    } else this.#sockets.get(message.id)?.(message)
+    else if (message.type === 'inflated') this.#jobs.shift()?.(message.run)
+    else this.#sockets.get(message.id)?.(message)
   }
 
   #endIfUnused(): void {
@@ -130,7 +129,6 @@ export class Thread {
     ending.add(exit)
     for (const user of this.#users) user(cause)
     for (const [id, receive] of this.#sockets) receive({ id, type: 'lost', cause: { message: 'Its thread has ended' } })
-    for (const resolve of this.#jobs.values()) resolve(undefined)
-    this.#jobs.clear()
+    for (const resolve of this.#jobs.splice(0)) resolve(undefined)
   }
 }

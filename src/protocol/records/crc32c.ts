@@ -87,7 +87,16 @@ function foldChunk(count: number): void {
   for (; i < 209; i++) CHUNK[i] = CHUNK[i]! ^ LAG_209[i]!
 }
 
+let isWarm = false
+
+/** Compiled in the middle of its first long loop, `foldChunk` would be thrown away again at each branch that it had not seen. */
+function warmUp(): void {
+  isWarm = true
+  for (let round = 0; round < 12; round++) for (const count of [4, 0]) foldChunk(count)
+}
+
 function clearWindow(): void {
+  if (!isWarm) warmUp()
   WORD_BYTES.fill(0, 0, KEPT_BYTES)
   // The checksum's initial value. The first word of the window reaches the first word of the message and no other.
   WORD_VIEW.setInt32(0, -1)

@@ -86,7 +86,7 @@ describe('when they are forced on', () => {
     const cluster = await scope.cluster({ partitions: javaLogs.length })
     const reading = scope.read(cluster, { threads: 2 })
     await onThreads(reading)
-    const filler = encodeBatch({ compression: 'gzip', records: [{ value: randomBytes(8 * KiB), timestamp: 0 }] })
+    const filler = encodeBatch({ compression: 'lz4', records: [{ value: randomBytes(8 * KiB), timestamp: 0 }] })
     javaLogs.forEach(({ name }, partition) => cluster.appendRaw('t', partition, Buffer.concat([fixture(name), filler])))
     await reading.received(javaLogs.reduce((sum, log) => sum + log.count + 1, 0))
     for (const [partition, { count: length, magic }] of javaLogs.entries()) {
@@ -98,7 +98,7 @@ describe('when they are forced on', () => {
     expect(reading.warnings).toEqual([])
   })
 
-  test.for(['none', 'gzip'] as const)(
+  test.for(['none', 'gzip', 'lz4'] as const)(
     'a corrupt batch (%s) comes after all the good records before it',
     async (compression, { scope }) => {
       const cluster = await scope.cluster()
@@ -131,7 +131,7 @@ describe('when they are forced on', () => {
       messages = []
       await onThreads(reading)
       for (const partition of range(0, 4)) {
-        const compression = partition % 2 ? 'gzip' : 'none'
+        const compression = partition % 2 ? 'lz4' : 'none'
         cluster.produce('t', numbered(round * 3000, round * 3000 + 3000, { partition, bytes: 100 }), { compression })
       }
       await [...alive].at(-1).terminate()
