@@ -115,7 +115,7 @@ export class Inflater {
   #startJobs(): void {
     // The rest is for batches that are inflated as they are read.
     const roomBytes = (this.#budget.maxInflatedBytes * 3) / 4
-    const jobBytes = Math.min(JOB_BYTES, roomBytes / 8)
+    const jobBytes = Math.min(JOB_BYTES, roomBytes / 6)
     for (let chunk = this.#queue[0]; chunk && this.#jobs < MAX_JOBS; chunk = this.#queue[0]) {
       const job = this.#jobFor(chunk)
       const ratio = this.#ratios.get(chunk.owner) ?? FIRST_RATIO

@@ -16,6 +16,10 @@ export class Pacer {
   now = performance.now()
   /** Resolves once the event loop has turned. */
   turn: Promise<void> | undefined
+  /** How often `due` has been asked. While it stands still above a countdown, nothing has changed for a reader. */
+  looks = 0
+  /** The global is slow to look up, and a test may replace it, so it is taken anew for each turn. */
+  #clock = performance
   #turnMs = TURN_MS
   #stride = 1
   #turnStartedAt = 0
@@ -32,7 +36,9 @@ export class Pacer {
 
   /** Whether to await `turn` before going on. */
   due(): boolean {
-    const now = performance.now()
+    if (this.turn === undefined) this.#clock = performance
+    const now = this.#clock.now()
+    this.looks = (this.looks + 1) | 0
     this.countdown = this.#stride = now - this.now < QUICK_STRIDE_MS ? Math.min(this.#stride * 2, MAX_STRIDE) : 1
     this.now = now
     if (this.turn !== undefined) return now - this.#turnStartedAt > this.#turnMs

@@ -3,6 +3,9 @@ import type { Outage } from './outage.ts'
 import type { Processing } from './processing.ts'
 import type { Call } from './tracing.ts'
 
+/** A worker that lasted would become an old object, and each of its awaits would then cost V8 a write barrier. */
+const WORKER_CALLS = 256
+
 /** What becomes of a job whose handler has thrown. */
 export type AfterFailure = 'retry' | 'done' | 'drop'
 
@@ -90,6 +93,12 @@ export class Workers<Job> {
     return undefined
   }
 
+  /** A new worker for each record would cost more than a quick handler. Other slots are left to `#startJobs`, for the order. */
+  #takeOver(): Job | undefined {
+    const isLast = this.#freeSlots === 0 || this.#starting
+    return isLast && this.#wantSlot.size === 0 && !this.#yielding ? this.#source.take() : undefined
+  }
+
   #yields(): boolean {
     const { pacer, lifecycle } = this.#processing
     if (this.#yielding || lifecycle.abandoned || !pacer.due()) return this.#yielding
@@ -110,7 +119,7 @@ export class Workers<Job> {
     this.#running.add(worker)
     let job: Job | undefined = first
     try {
-      while (job !== undefined) {
+      for (let calls = 1; job !== undefined; calls++) {
         worker.since = pacer.now
         const ready = source.prepare === undefined || source.prepare(job)
         if (ready !== true && !(await ready)) break
@@ -128,6 +137,7 @@ export class Workers<Job> {
         const next: Job | undefined | Promise<Job | undefined> = source.done(job)
         job = undefined
         job = next instanceof Promise ? await next : next
+        if (calls < WORKER_CALLS) job ??= this.#takeOver()
       }
     } finally {
       if (job !== undefined) source.drop(job)

@@ -28,7 +28,7 @@ const text = (n: number, size: number) =>
       .map((i) => hash('sha256', `${n} ${i}`))
       .join(),
   )
-const batch = (n: number, compression: 'gzip' | 'none' = 'gzip', size = 20 * KIB) =>
+const batch = (n: number, compression: 'gzip' | 'lz4' | 'none' = 'gzip', size = 20 * KIB) =>
   encodeBatch({ baseOffset: BigInt(n), compression, records: [{ timestamp: n, value: text(n, size) }] })
 const onThreads = vi.fn(async (run: Buffer, maxBytes: number) => inflateRun(run, maxBytes))
 
@@ -89,24 +89,26 @@ test('holds no more than its share of the budget', async () => {
 describe('with a job that takes any codec', () => {
   test.each(javaLogs)('$name, written by Java, reads as it does without it', async ({ name }) => {
     // A last batch that compresses badly makes the log worth a job.
-    const log = Buffer.concat([fixture(name), batch(40, 'gzip', 60 * KIB)])
+    const log = Buffer.concat([fixture(name), batch(40, 'lz4', 60 * KIB)])
     expect(summary(await readAhead(log, {}, onThreads))).toEqual(summary(drain(log)))
     expect(onThreads).toHaveBeenCalled()
   })
 
   test('batches that inflate more than the first still come out whole', async () => {
-    const log = Buffer.concat(range(0, 60).map((n) => batch(n, 'gzip', (1 + (n % 20) ** 2) * KIB)))
+    const log = Buffer.concat(range(0, 60).map((n) => batch(n, 'lz4', (1 + (n % 20) ** 2) * KIB)))
     expect(summary(await readAhead(log, {}, onThreads))).toEqual(summary(drain(log)))
   })
 
   test('a damaged batch comes after the good ones before it', async () => {
-    const log = Buffer.concat(range(0, 10).map((n) => (n === 5 ? reseal(batch(5).fill(0xff, 75, 80)) : batch(n))))
+    const log = Buffer.concat(
+      range(0, 10).map((n) => (n === 5 ? reseal(batch(5, 'lz4').fill(0xff, 61, 80)) : batch(n, 'lz4'))),
+    )
     const result = await readAhead(log, {}, onThreads)
     expect(result).toMatchObject({ records: { length: 5 }, error: { code: 'CORRUPT_BATCH', offset: 5n } })
   })
 
   test('a job that brings nothing back costs no record', async () => {
-    const log = Buffer.concat(range(0, 100).map((n) => batch(n)))
+    const log = Buffer.concat(range(0, 100).map((n) => batch(n, 'lz4')))
     expect(
       summary(
         await readAhead(

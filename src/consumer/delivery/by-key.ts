@@ -1,4 +1,5 @@
 import type { Budget } from '../../fetch/index.ts'
+import type { HandlerContext } from '../../processing/types.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
 import type { Job, Scheduler } from './jobs.ts'
 import type { ReadyQueue } from './ready-queue.ts'
@@ -9,22 +10,48 @@ const MAX_HOLES = 300
 const WINDOW_OFFSETS_PER_HANDLER = 8
 /** Other clients cannot read a done list, so a revoke first goes on for this long to close its holes. */
 const DRAIN_MS = 1000
+const MIN_REMOVALS = 256
 
-interface KeyJob extends Job {
+/** A class, since V8 may decide to allocate all objects of a literal as old, where they would keep their records alive. */
+class KeyJob implements Job {
+  readonly lease: PartitionLease
+  readonly index: number
+  context: HandlerContext
+  failing: Job['failing']
+  staging: Job['staging']
   readonly keys: Keys
   readonly key: string | undefined
   /** Its place among the partition's jobs. */
   readonly sequence: number
   /** The next record with the same key. */
   next: KeyJob | undefined
+
+  constructor(lease: PartitionLease, index: number, keys: Keys, key: string | undefined) {
+    this.lease = lease
+    this.index = index
+    this.context = lease.partition.context
+    this.keys = keys
+    this.key = key
+    this.sequence = keys.admitted++
+  }
 }
 
 interface Keys {
   /** The last job of each key that has one unfinished. */
-  readonly tails: Map<string, KeyJob>
+  tails: Map<string, KeyJob>
+  /** From `tails`, since that was made. */
+  removals: number
   admitted: number
   /** The sequence of the latest record that was started. */
   highestStarted: number
+}
+
+/** V8 chains a map's discarded tables, which would keep finished jobs and their responses alive. A copy ends the chain. */
+function freeKey(keys: Keys, key: string): void {
+  keys.tails.delete(key)
+  if (++keys.removals < Math.max(MIN_REMOVALS, keys.tails.size)) return
+  keys.tails = new Map(keys.tails)
+  keys.removals = 0
 }
 
 /** Works on many records of a partition at once. Records with the same key wait for each other, unless `ordered` is off. */
@@ -116,7 +143,7 @@ export class ByKey implements Scheduler<KeyJob> {
   #successor(job: KeyJob): KeyJob | undefined {
     let { next } = job
     while (next?.lease.isVoid(next.index)) next = next.next
-    if (!next && job.key !== undefined) job.keys.tails.delete(job.key)
+    if (!next && job.key !== undefined) freeKey(job.keys, job.key)
     return next
   }
 
@@ -140,20 +167,11 @@ export class ByKey implements Scheduler<KeyJob> {
       const lease = this.#admitting
       const { partition } = lease
       let keys = this.#keys.get(partition)
-      if (!keys) this.#keys.set(partition, (keys = { tails: new Map(), admitted: 0, highestStarted: -1 }))
+      if (!keys) this.#keys.set(partition, (keys = { tails: new Map(), removals: 0, admitted: 0, highestStarted: -1 }))
       while (lease.next() !== undefined) {
         const index = lease.taken - 1
         const key = this.#ordered ? lease.slice.raw(index)?.key?.toString('latin1') : undefined
-        const { context } = partition
-        const job: KeyJob = {
-          lease,
-          index,
-          context,
-          keys,
-          key,
-          sequence: keys.admitted++,
-          next: undefined,
-        }
+        const job = new KeyJob(lease, index, keys, key)
         if (key === undefined) return job
         const tail = keys.tails.get(key)
         keys.tails.set(key, job)

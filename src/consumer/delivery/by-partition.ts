@@ -7,6 +7,8 @@ import type { ReadyQueue } from './ready-queue.ts'
 interface PartitionJob extends Job {
   index: number
   readonly startedAt: number
+  /** The pacer's `looks` when it was last checked that more may be handed out. */
+  looks: number
 }
 
 /** One record at a time for each partition. A run of records reuses one job. */
@@ -28,21 +30,34 @@ export class ByPartition implements Scheduler<PartitionJob> {
     if (!lease) return undefined
     lease.next()
     this.#queue.counts.records++
-    return { lease, index: 0, context: lease.partition.context, startedAt: this.#pacer.now }
+    return {
+      lease,
+      index: 0,
+      context: lease.partition.context,
+      startedAt: this.#pacer.now,
+      looks: this.#pacer.looks,
+      failing: undefined,
+      staging: undefined,
+    }
   }
 
   done(job: PartitionJob): PartitionJob | undefined {
     const { lease } = job
     const queue = this.#queue
     lease.doneThrough(Math.max(++job.index, lease.doneCount))
-    job.context = lease.partition.context
-    if (!queue.open) return this.drop(job)
-    if (this.#pacer.now - job.startedAt > PARTITION_TURN_MS || lease.next() === undefined) return this.drop(job)
+    if (job.context !== lease.partition.context) job.context = lease.partition.context
+    const isUnchanged = this.#pacer.countdown > 0 && this.#pacer.looks === job.looks
+    if (!(isUnchanged || this.#mayGoOn(job)) || lease.next() === undefined) return this.drop(job)
     queue.counts.records++
     return job
   }
 
   drop({ lease }: PartitionJob): undefined {
     lease.release()
+  }
+
+  #mayGoOn(job: PartitionJob): boolean {
+    job.looks = this.#pacer.looks
+    return this.#queue.open && this.#pacer.now - job.startedAt <= PARTITION_TURN_MS
   }
 }

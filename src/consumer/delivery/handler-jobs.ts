@@ -1,7 +1,7 @@
 import { OdradekError } from '../../errors.ts'
 import { describe } from '../../processing/dead-letter.ts'
 import { recordError } from '../../processing/failures.ts'
-import type { RecordAt } from '../../processing/outage.ts'
+import type { Outage, RecordAt } from '../../processing/outage.ts'
 import type { Processing } from '../../processing/processing.ts'
 import { type FailedCall, FailureHistory, Retries, type RetryPlan } from '../../processing/retries.ts'
 import type { Call } from '../../processing/tracing.ts'
@@ -10,7 +10,7 @@ import type { AfterFailure, JobSource, Worker } from '../../processing/workers.t
 import { OutputRefused } from '../output/attempts.ts'
 import type { Outputs } from '../output/outputs.ts'
 import { notWritten, Stagings } from '../output/staging.ts'
-import { outputProblem } from '../output/writer.ts'
+import { outputProblem, type Writer } from '../output/writer.ts'
 import type { Partition, PartitionLease } from '../partition/partition.ts'
 import type { RunContext } from '../types.ts'
 import { type Failing, type Job, partsOf, type Scheduler } from './jobs.ts'
@@ -41,6 +41,9 @@ export class HandlerJobs implements JobSource<Job> {
   readonly #scheduler: Scheduler
   readonly #retries: Retries
   readonly #stagings: Stagings
+  readonly #handler: RunPlan['handler']
+  readonly #writer: Writer
+  readonly #outage: Outage | undefined
 
   constructor(processing: Processing, queue: ReadyQueue, plan: RunPlan) {
     this.#processing = processing
@@ -48,15 +51,18 @@ export class HandlerJobs implements JobSource<Job> {
     this.#plan = plan
     this.#scheduler = plan.scheduler
     this.#retries = new Retries(processing, 'handler', plan.retry)
+    this.#outage = this.#retries.outage
+    this.#handler = plan.handler
+    this.#writer = plan.outputs.writer
     this.#stagings = new Stagings(plan.outputs)
   }
 
   accepts(partition: Partition): boolean {
-    return this.#scheduler.accepts(partition) && this.#plan.outputs.writer.accepts(partition)
+    return this.#scheduler.accepts(partition) && this.#writer.accepts(partition)
   }
 
   flush(): Promise<void> {
-    return this.#plan.outputs.writer.flush()
+    return this.#writer.flush()
   }
 
   wake(): void {
@@ -67,14 +73,15 @@ export class HandlerJobs implements JobSource<Job> {
     return this.#scheduler.take()
   }
 
+  // `call` and `done` are kept short enough for V8 to inline: together they are a fifth of what a small record costs.
   done(job: Job): Job | undefined | Promise<Job | undefined> {
-    this.#plan.outputs.writer.write(job, job.staging?.close())
+    const outputs = job.staging?.close()
+    if (outputs !== undefined || this.#writer.seesEveryJob) this.#writer.write(job, outputs)
     if (job.failing !== undefined) return this.#doneAfterFailure(job, job.failing)
-    const { outage } = this.#retries
-    // A record of a retry topic has failed before.
-    if (outage?.active && this.#processing.failures.isRetryTopic(job.lease.partition.topic)) outage.retryWorked()
-    outage?.succeeded(job.batch?.size)
-    return this.#scheduler.done(job)
+    if (this.#outage !== undefined) this.#succeeded(job, this.#outage)
+    const next = this.#scheduler.done(job)
+    if (next !== job) this.#stagings.giveBack(job.staging)
+    return next
   }
 
   drop(job: Job): void {
@@ -82,15 +89,10 @@ export class HandlerJobs implements JobSource<Job> {
   }
 
   call(job: Job): unknown {
-    const { handler, batches, outputs } = this.#plan
-    outputs.writer.beforeCall?.(job)
-    const { lease, failing } = job
-    const context = (job.staging = this.#stagings.after(job.staging)).open(job.context)
-    if (failing === undefined && job.batch === undefined)
-      return handler(lease.slice.record(job.index) as never, context)
-    if (failing?.records instanceof OdradekError) throw failing.records
-    const records = recordsOf(job)
-    return handler((batches ? batchOf(lease.partition, records) : job.batch ? records : records[0]) as never, context)
+    if (job.failing !== undefined || job.batch !== undefined) return this.#callAnother(job)
+    if (this.#writer.seesEveryJob) this.#writer.beforeCall(job)
+    const handler = this.#handler
+    return handler(job.lease.slice.record(job.index) as never, this.#stagings.open(job))
   }
 
   describe(job: Job): Call {
@@ -108,7 +110,7 @@ export class HandlerJobs implements JobSource<Job> {
     notWritten(job.staging?.close())
     job.staging = undefined
     const refused = cause instanceof OutputRefused ? cause : undefined
-    if (!refused) this.#plan.outputs.writer.failed?.(job)
+    if (!refused) this.#writer.failed?.(job)
     const failing = (job.failing ??= { history: new FailureHistory(), succeeded: 0 })
     // A throw after `stopping` is no failure. The other partitions of its batch are simply called again.
     if (!this.#allWanted(job)) return this.#again(job, failing, worker)
@@ -139,6 +141,23 @@ export class HandlerJobs implements JobSource<Job> {
       failing.history = new FailureHistory()
     }
     return this.#again(job, failing, worker, after === undefined && this.#retries.outage?.active ? 0 : undefined)
+  }
+
+  /** For all but a record's first attempt. */
+  #callAnother(job: Job): unknown {
+    this.#writer.beforeCall(job)
+    const context = this.#stagings.open(job)
+    if (job.failing?.records instanceof OdradekError) throw job.failing.records
+    const records = recordsOf(job)
+    const input = this.#plan.batches ? batchOf(job.lease.partition, records) : job.batch ? records : records[0]
+    const handler = this.#handler
+    return handler(input as never, context)
+  }
+
+  #succeeded({ lease, batch }: Job, outage: Outage): void {
+    // A record of a retry topic has failed before.
+    if (outage.active && this.#processing.failures.isRetryTopic(lease.partition.topic)) outage.retryWorked()
+    outage.succeeded(batch?.size)
   }
 
   /** A retry or a letter needs the record's bytes. If the application has written to them, they are fetched again. */

@@ -26,12 +26,14 @@ export async function pipe(
   const { processing, fetcher, queue, assignment } = parts
   const { lifecycle } = processing
   const concurrency = Math.max(1, writable.writableHighWaterMark)
-  const openWrites = new Set<(error: unknown) => void>()
+  // Not a set, whose discarded tables would keep written records alive. Writes call back in order.
+  const openWrites: ((error: unknown) => void)[] = []
   const write = (record: AnyRecord): Promise<void> => {
     return new Promise((resolve, reject) => {
-      openWrites.add(reject)
+      openWrites.push(reject)
       writable.write(record, (error) => {
-        openWrites.delete(reject)
+        if (openWrites[0] === reject) openWrites.shift()
+        else openWrites.splice(openWrites.indexOf(reject), 1)
         if (error) reject(error)
         else resolve()
       })
@@ -61,7 +63,7 @@ export async function pipe(
     throw lifecycle.error
   }
   // After the deadline of close(), the stream is still busy with a write that may never end.
-  if (openWrites.size > 0) writable.destroy()
+  if (openWrites.length > 0) writable.destroy()
   else await (writable.end(), ended)
 }
 

@@ -43,6 +43,7 @@ interface Pending {
 
 /** Writes outputs as soon as their handler has succeeded. Later inputs go on, and only the commit waits. */
 export class AtLeastOnce implements Writer {
+  readonly seesEveryJob = false
   readonly #setup: WriterSetup
   readonly #groups = new WeakMap<Partition, { open: Set<Group>; filling: Group | undefined }>()
   readonly #letters: LetterLimit

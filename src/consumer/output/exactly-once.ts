@@ -49,6 +49,7 @@ interface Waiting {
 }
 
 export class ExactlyOnce implements Writer {
+  readonly seesEveryJob = true
   readonly #setup: ExactlyOnceSetup
   readonly #core: ProducerCore
   readonly #transactions: Transactions

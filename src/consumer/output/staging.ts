@@ -29,6 +29,7 @@ export function notWritten(outputs: readonly Output[] | undefined): void {
 /** Gives each call a `send` of its own, so that work which a call has left behind cannot send for a later one. */
 export class Stagings {
   readonly #setup: StagingSetup
+  #spare: Staging | undefined
   #hasSent = false
   readonly #sent = (): void => void (this.#hasSent = true)
 
@@ -36,9 +37,21 @@ export class Stagings {
     this.#setup = setup
   }
 
-  /** Handlers that never send are spared the cost. */
-  after(last: Staging | undefined): Staging {
-    return last !== undefined && !this.#hasSent ? last : new Staging(this.#setup, this.#sent)
+  /** Gives the context for the job's next call. */
+  open(job: { staging?: Staging | undefined; readonly context: HandlerContext }): RunContext {
+    if (job.staging === undefined || this.#hasSent) job.staging = this.#take()
+    return job.staging.open(job.context)
+  }
+
+  #take(): Staging {
+    const spare = this.#spare
+    this.#spare = undefined
+    return spare !== undefined && !this.#hasSent ? spare : new Staging(this.#setup, this.#sent)
+  }
+
+  /** After a call that has succeeded. Handlers that never send are spared the cost of a new one. */
+  giveBack(staging: Staging | undefined): void {
+    this.#spare = staging
   }
 }
 
@@ -59,18 +72,21 @@ export class Staging {
   /** Gives the context for an attempt. */
   open(base: HandlerContext): RunContext {
     this.#isOpen = true
-    if (base === this.#base) return this.#context as RunContext
-    this.#base = base
-    const { signal, stopping, attempt } = base
-    return (this.#context = { signal, stopping, attempt, send: this.#send })
+    return base === this.#base ? (this.#context as RunContext) : this.#contextOf(base)
   }
 
   /** Gives what the attempt has sent. */
   close(): Output[] | undefined {
     const outputs = this.#outputs
-    this.#outputs = undefined
+    if (outputs !== undefined) this.#outputs = undefined
     this.#isOpen = false
     return outputs
+  }
+
+  #contextOf(base: HandlerContext): RunContext {
+    this.#base = base
+    const { signal, stopping, attempt } = base
+    return (this.#context = { signal, stopping, attempt, send: this.#send })
   }
 
   readonly #send: RunContext['send'] = (records) => {

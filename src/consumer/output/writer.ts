@@ -25,10 +25,12 @@ export function outputProblem({ topic, message }: OdradekError): string {
 
 /** Writes what handlers send, and keeps commits behind the inputs whose outputs are not safe yet. */
 export interface Writer {
+  /** If not, it need not hear of a record's first attempt that sends nothing. */
+  readonly seesEveryJob: boolean
   /** Whether it has room for what more records of this partition would send. */
   accepts(partition: Partition): boolean
   /** Called before each attempt. It throws `OutputRefused` if the job's outputs are known to fail. */
-  beforeCall?(job: Job): void
+  beforeCall(job: Job): void
   /** The attempt has failed. */
   failed?(job: Job): void
   /** Called in the same tick as the job is marked done, and before that. */
