@@ -232,7 +232,7 @@ describe('the tarball', () => {
         .join('')
       write(
         'make.cts',
-        `${imports} import { Consumer } from 'odradek'\n export const made = new Consumer({ brokers: 'localhost' })`,
+        `${imports} import { Consumer } from 'odradek'\n export const made = new Consumer({ brokers: 'localhost', onRevoked: () => made.commit() })`,
       )
       write(
         'use.mts',

@@ -3,12 +3,14 @@ import { Socket } from 'node:net'
 import { addAbortSignal } from 'node:stream'
 import { promisify } from 'node:util'
 import { abortable, closedError } from '../../async.ts'
+import { Region } from '../../protocol/records/index.ts'
 import { expandHome, unreadable } from '../connection/files.ts'
 
 const STDIN = 0
 const NEWLINE = 10
 const RETURN = 13
 const CHUNK_BYTES = 2 ** 20
+const SHORT_LINE_BYTES = 256
 const MAX_LINE_MIB = 256
 const UTF8_MARK = 'efbbbf'
 const UTF16_MARKS = ['fffe', 'feff']
@@ -35,15 +37,28 @@ export async function* readBlocks(file: string | undefined, signal: AbortSignal)
   yield Buffer.concat(open)
 }
 
-/** Where the line that begins at `start` ends, without its newline. */
-export function lineEnd(block: Buffer, start: number): number {
-  const end = block.indexOf(NEWLINE, start)
-  return end < 0 ? block.length : end
-}
+/** Cuts a block into lines. */
+export class Lines {
+  readonly #region: Region
+  /** A string is searched with less of a cost for each call, which pays for the copy if lines are short. */
+  readonly #text: string | undefined
 
-/** Without the carriage return of CRLF. */
-export function lineAt(block: Buffer, start: number, end: number): Buffer {
-  return block.subarray(start, end > start && block[end - 1] === RETURN ? end - 1 : end)
+  constructor(block: Buffer) {
+    this.#region = new Region(block)
+    this.#text = block.subarray(0, SHORT_LINE_BYTES).includes(NEWLINE) ? block.toString('latin1') : undefined
+  }
+
+  /** Where the line that begins at `start` ends, without its newline. */
+  endOf(start: number): number {
+    const { bytes } = this.#region
+    const end = this.#text === undefined ? bytes.indexOf(NEWLINE, start) : this.#text.indexOf('\n', start)
+    return end < 0 ? bytes.length : end
+  }
+
+  /** Without the carriage return of CRLF. */
+  at(start: number, end: number): Buffer {
+    return this.#region.slice(start, end > start && this.#region.bytes[end - 1] === RETURN ? end - 1 : end)
+  }
 }
 
 /** A chunk may be overwritten once the next is asked for. */

@@ -16,8 +16,9 @@ export const RECORD_FLAGS = {
 
 const LENGTH_BYTES = 10
 
-export interface TopicRecord extends LineRecord {
+export interface TopicRecord extends Omit<LineRecord, 'headers'> {
   topic: string
+  headers: LineRecord['headers'] | undefined
 }
 
 /** Gives undefined for a line that holds nothing. Throws `BadLine`. */
@@ -56,11 +57,12 @@ export function parserFor(
   }
 
   const key = flags.key === undefined ? null : Buffer.from(flags.key)
+  const anyHeaders = headers.length > 0 ? headers : undefined
   const separatorText = flags['key-separator']?.replaceAll('\\t', '\t')
   const separator = separatorText === undefined ? undefined : Buffer.from(separatorText)
   const parse: Parser = (line) => {
     if (line.length === 0) return undefined
-    const record: TopicRecord = { topic, key, value: line, headers, partition, timestamp: undefined }
+    const record: TopicRecord = { topic, key, value: line, headers: anyHeaders, partition, timestamp: undefined }
     if (!separator) return record
     const at = line.indexOf(separator)
     if (at < 0 && isBlank(line)) return undefined

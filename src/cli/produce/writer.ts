@@ -2,7 +2,7 @@ import { messageOf, type OdradekError, quote } from '../../errors.ts'
 import type { Completion, ProducerCore } from '../../producer/core/index.ts'
 import type { Session } from '../connection/session.ts'
 import type { Progress } from '../terminal/progress.ts'
-import { BadLine, lineAt, lineEnd, withoutMark } from './lines.ts'
+import { BadLine, Lines, withoutMark } from './lines.ts'
 import type { Parser, TopicRecord } from './records.ts'
 
 /** Kafka's default for `max.message.bytes`, less a little. */
@@ -66,11 +66,12 @@ export class LineWriter {
 
   /** Throws `BadLine` for line `lines + 1`, with those before it sent. */
   async write(block: Buffer): Promise<void> {
+    const lines = new Lines(block)
     for (let at = 0; at < block.length && !this.#firstFailure; ) {
-      at = this.#sendLines(block, at)
+      at = this.#sendLines(lines, at, block.length)
       if (at >= block.length) break
-      const end = lineEnd(block, at)
-      await this.#sendAlone(lineAt(block, at, end))
+      const end = lines.endOf(at)
+      await this.#sendAlone(lines.at(at, end))
       at = end + 1
     }
     await this.#core.room()
@@ -86,13 +87,13 @@ export class LineWriter {
   }
 
   /** Gives where it stopped: at the end, or at a line that may be too large. */
-  #sendLines(block: Buffer, from: number): number {
+  #sendLines(lines: Lines, from: number, to: number): number {
     const [now, longest] = [Date.now(), this.#rules.maxBytes - FRAMING_BYTES]
     let at = from
-    while (at < block.length) {
-      const end = lineEnd(block, at)
+    while (at < to) {
+      const end = lines.endOf(at)
       if (end - at > longest) break
-      this.#send(lineAt(block, at, end), now)
+      this.#send(lines.at(at, end), now)
       this.lines++
       at = end + 1
     }

@@ -175,8 +175,9 @@ export class Batch {
     const index = this.#tokens.length
     if (index === 0) this.#baseTimestamp = timestamp
     if (timestamp > this.#maxTimestamp) this.#maxTimestamp = timestamp
-    this.#completions.push(completion)
-    this.#tokens.push(token)
+    // V8 leaves `push` as a call here.
+    this.#completions[index] = completion
+    this.#tokens[index] = token
     this.#bodyBytes += bodyBytes
     return writePrefix(this.#bytes, this.#end, timestamp - this.#baseTimestamp, index, bodyBytes)
   }

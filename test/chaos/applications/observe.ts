@@ -17,7 +17,12 @@ export function observe(
   listen('gap', (gap) => {
     tell({ type: 'gap', partition: nameOf(gap), from: Number(gap.from), to: Number(gap.to), reason: gap.reason })
   })
-  listen('request', ({ api, error }) => api === 'OffsetCommit' && error && tell({ type: 'commit in doubt' }))
+  listen('request', ({ api, error }) => {
+    if (api !== 'OffsetCommit' || !error) return
+    tell({ type: 'commit in doubt' })
+    // That is fatal and gives no warning, and the adapter reports its crash only after the partitions have gone.
+    if (error.code === 'AUTHORIZATION_FAILED') work.excuse('commit failed')
+  })
   listen('warning', ({ code, message }) => {
     if (code === 'COMMIT_FAILED')
       work.excuse(/transaction.*ILLEGAL_GENERATION/.test(message) ? 'overtaken' : 'commit failed')
