@@ -139,7 +139,9 @@ export class Faults {
     stage.tell({ type: 'note', text: `${call.api}: ${code}` }, call.clientId)
     if (codes && codes === evicting) this.#evict(call.clientId)
     if (codes && codes === fatal) stage.refusals.add(`${call.clientId} ${code}`)
-    if (code === 'OFFSET_METADATA_TOO_LARGE') stage.tell({ type: 'metadata refused' })
+    // Kafka refuses a commit that is too large for its log with the second code, so the client tries without its checkpoint.
+    const mayMeanMetadata = code === 'OFFSET_METADATA_TOO_LARGE' || code === 'UNKNOWN_SERVER_ERROR'
+    if (call.api === 'OffsetCommit' && mayMeanMetadata) stage.tell({ type: 'metadata refused' })
     return call.fail(code)
   }
 
