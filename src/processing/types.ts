@@ -16,6 +16,7 @@ export interface CommonOptions<K = unknown, V = unknown> extends ClientOptions {
   topics?: Topics
   /** With a rack, a broker may send the consumer to a follower nearby. */
   rack?: string
+  /** Turn keys and values into what your code gets. The default is `Buffer`s. */
   deserializers?: { key?: Deserializer<K>; value?: Deserializer<V> }
   // Naming K or V here would make TypeScript settle them as Buffer before it has looked at `json(schema)`.
   /** Decides about a record that cannot be deserialized (it then holds bytes) or handled. */

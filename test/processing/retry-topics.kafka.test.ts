@@ -129,9 +129,11 @@ describeBoth('retry topics', (backend) => {
   })
 
   test("a retry topic is read from its beginning under from: 'latest', by a loop too", async () => {
-    const { topic, member } = await setUp([0], 1)
+    const { topic, retryTopics, member } = await setUp([0], 1)
     await backend.produce(topic, [{ value: 'x' }])
     const first = member({ deserializers: { value: async () => fail() } })
+    // It could read the retry record, and give it up, before it hears that the write has succeeded.
+    first.pause([{ topic: retryTopics[0].topic, partition: 0 }])
     first.on('failure', () => first.stop())
     await collect(first)
     for await (const record of member({ from: 'latest' })) {
